@@ -1,0 +1,139 @@
+package jsondoc
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+)
+
+// Parse checks that text is one JSON value, without duplicate names.
+func Parse(text string) (*Node, error) {
+	if err := Validate([]byte(text)); err != nil {
+		return nil, err
+	}
+	return Trust(text), nil
+}
+
+// Validate says where data stops being JSON. The error quotes none of it.
+func Validate(data []byte, options ...jsontext.Options) error {
+	if jsontext.Value(data).IsValid(options...) {
+		return nil
+	}
+	var syntax *jsontext.SyntacticError
+	if !errors.As(json.Unmarshal(data, new(jsontext.Value), options...), &syntax) {
+		return errors.New("invalid JSON")
+	}
+	if errors.Is(syntax, jsontext.ErrDuplicateName) {
+		return fmt.Errorf("invalid JSON: duplicate name at byte %d", syntax.ByteOffset)
+	}
+	return fmt.Errorf("invalid JSON at byte %d", syntax.ByteOffset)
+}
+
+// Trust wraps text that is known to be valid JSON. Empty text is a missing value.
+func Trust(text string) *Node {
+	if text = strings.TrimSpace(text); text == "" {
+		return nil
+	}
+	return &Node{text: text}
+}
+
+// From encodes a Go value.
+func From(value any) (*Node, error) {
+	data, err := json.Marshal(value, json.Deterministic(true), jsonv1.OmitEmptyWithLegacySemantics(true))
+	if err != nil {
+		return nil, err
+	}
+	return Trust(string(data)), nil
+}
+
+// NewString makes a string value.
+func NewString(s string) *Node { return &Node{text: quote(s)} }
+
+// NewInt makes a number.
+func NewInt(i int64) *Node { return &Node{text: strconv.FormatInt(i, 10)} }
+
+// NewObject makes an empty object.
+func NewObject() *Node { return &Node{text: "{}"} }
+
+// NewArray makes an empty array.
+func NewArray() *Node { return &Node{text: "[]"} }
+
+func quote(s string) string {
+	// The only error is invalid UTF-8, which is then replaced.
+	quoted, _ := jsontext.AppendQuote(make([]byte, 0, len(s)+2), s)
+	return string(quoted)
+}
+
+// Decode fills a Go value, matching names case-sensitively and ignoring unknown
+// ones unless an option says otherwise. A missing value leaves it as it is.
+func (n *Node) Decode(into any, options ...json.Options) error {
+	if n == nil {
+		return nil
+	}
+	return json.Unmarshal([]byte(n.JSON()), into, append(options, jsontext.AllowDuplicateNames(true))...)
+}
+
+// JSON returns the value as text, and "" if it is missing.
+func (n *Node) JSON() string {
+	if n == nil {
+		return ""
+	}
+	if !n.unfolded {
+		return n.text
+	}
+	var out strings.Builder
+	out.Grow(n.size())
+	n.write(&out)
+	return out.String()
+}
+
+// MarshalJSON lets a Node stand inside a Go value.
+func (n *Node) MarshalJSON() ([]byte, error) { return []byte(n.JSON()), nil }
+
+// UnmarshalJSON lets a Go value keep part of a document as it is.
+func (n *Node) UnmarshalJSON(data []byte) error {
+	*n = Node{text: string(data)}
+	return nil
+}
+
+// size is at least the length of the value's text.
+func (n *Node) size() int {
+	if !n.unfolded {
+		return len(n.text)
+	}
+	size := len("{}")
+	for _, c := range n.children {
+		size += len(c.quotedName) + len(":,") + c.value.size()
+	}
+	return size
+}
+
+func (n *Node) write(out *strings.Builder) {
+	if !n.unfolded {
+		out.WriteString(n.text)
+		return
+	}
+	isObject := n.Kind() == Object
+	out.WriteByte(n.text[0])
+	for i, c := range n.children {
+		if i > 0 {
+			out.WriteByte(',')
+		}
+		if isObject {
+			out.WriteString(c.quotedName)
+			out.WriteByte(':')
+		}
+		c.value.write(out)
+	}
+	if isObject {
+		out.WriteByte('}')
+	} else {
+		out.WriteByte(']')
+	}
+}
+
