@@ -1,0 +1,162 @@
+// Package v1alpha1 defines the Decider manifest. The same YAML is a
+// cluster-scoped custom resource and a file for --deciders.
+//
+// +groupName=postern.dev
+package v1alpha1
+
+import (
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Where Deciders live in the Kubernetes API.
+const (
+	Group      = "postern.dev"
+	Version    = "v1alpha1"
+	APIVersion = Group + "/" + Version
+	Kind       = "Decider"
+	Resource   = "deciders"
+)
+
+// Decider tells the gateway which requests to send to which gRPC service.
+type Decider struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// Spec says which requests the decider judges, and where it runs.
+	Spec DeciderSpec `json:"spec"`
+	// Status says whether the decider works, and if not, how to fix it.
+	// +optional
+	Status DeciderStatus `json:"status,omitzero"`
+}
+
+// DeciderSpec says which requests a decider judges, and where it runs.
+type DeciderSpec struct {
+	// Handler names the function at the endpoint. It may be left out if the
+	// endpoint has only one.
+	Handler string `json:"handler,omitempty"`
+	// Params is any JSON, handed to the decider with every request.
+	Params *runtime.RawExtension `json:"params,omitempty"`
+	// Endpoint is where the decider runs. Left out, it is one of the stock deciders.
+	Endpoint *Endpoint `json:"endpoint,omitempty"`
+	// Phase is Validate (the default) or Mutate. Only a mutator may patch.
+	Phase Phase `json:"phase,omitempty"`
+
+	// Rules name the operations and resources, as in a webhook configuration.
+	Rules []admissionv1.RuleWithOperations `json:"rules"`
+	// IncludeSubresources lists the subresources that a rule on a resource also
+	// sees, as changes to that resource. Left out, they are scale, eviction, resize,
+	// ephemeralcontainers and, for validators, status writes that change metadata.
+	// ["*"] is all and [] is none.
+	// +optional
+	IncludeSubresources []string `json:"includeSubresources,omitzero"`
+	// ObjectSelector matches the object's old or new labels; on a subresource,
+	// the parent's.
+	ObjectSelector *metav1.LabelSelector `json:"objectSelector,omitempty"`
+	// NamespaceSelector matches the labels of the object's namespace. It does not
+	// filter cluster-scoped objects other than Namespaces.
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+	// Users limits the decider to requests from these users, or from Groups.
+	Users []string `json:"users,omitempty"`
+	// Groups limits the decider to requests from these groups, or from Users.
+	Groups []string `json:"groups,omitempty"`
+
+	// FailurePolicy says what follows when the decider gives no usable answer:
+	// Fail (the default) refuses the request, Ignore lets it pass with a warning.
+	FailurePolicy FailurePolicy `json:"failurePolicy,omitempty"`
+	// Timeout is how long the decider may take, at most 25s. The default is 2s.
+	Timeout string `json:"timeout,omitempty"`
+	// SideEffects is None (the default), NoneOnDryRun if the decider honours
+	// dry_run, or Some, which skips it on a dry run.
+	SideEffects SideEffects `json:"sideEffects,omitempty"`
+	// Priority orders deciders, lower first. Equal priorities go by name.
+	Priority int32 `json:"priority,omitempty"`
+	// ReinvocationPolicy is Never (the default) or IfNeeded, which gives a mutator
+	// one more pass if a later one changed the object.
+	ReinvocationPolicy ReinvocationPolicy `json:"reinvocationPolicy,omitempty"`
+
+	// IncludeSecretValues sends Secret values and bearer tokens to the decider.
+	// Otherwise they are blanked.
+	IncludeSecretValues bool `json:"includeSecretValues,omitempty"`
+	// IncludeManagedFields sends metadata.managedFields to the decider.
+	IncludeManagedFields bool `json:"includeManagedFields,omitempty"`
+}
+
+// Endpoint is where a decider runs: an address or a Service.
+type Endpoint struct {
+	// Address is HOST:PORT or unix:///PATH.
+	Address string `json:"address,omitempty"`
+	// Service is a Kubernetes Service. Calls are balanced over its ready endpoints.
+	Service *Service `json:"service,omitempty"`
+	// TLS adjusts how calls are secured. By default they use mutual TLS, except
+	// over loopback and Unix sockets.
+	TLS *TLS `json:"tls,omitempty"`
+}
+
+// Service names a port of a Kubernetes Service.
+type Service struct {
+	// Namespace is the Service's namespace.
+	Namespace string `json:"namespace"`
+	// Name is the Service's name.
+	Name string `json:"name"`
+	// Port is the Service's port. The default is 9443.
+	Port int32 `json:"port,omitempty"`
+}
+
+// TLS adjusts how calls to a decider are secured.
+type TLS struct {
+	// Plaintext turns TLS off, for a service mesh that provides its own.
+	Plaintext bool `json:"plaintext,omitempty"`
+	// CABundle holds the PEM certificates, in base64, that the decider's own
+	// certificate must chain to. Left out, the gateway issues that certificate.
+	CABundle []byte `json:"caBundle,omitempty"`
+	// SecretName is the Secret, in the Service's namespace, that the gateway fills
+	// with the decider's certificate. The default is SERVICE-postern-tls.
+	SecretName string `json:"secretName,omitempty"`
+}
+
+// DeciderStatus says whether a decider works.
+type DeciderStatus struct {
+	// Conditions each say what holds, or how to fix what does not.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Phase is the stage of admission in which a decider runs.
+type Phase string
+
+// The phases. The empty value means Validate.
+const (
+	Validate Phase = "Validate"
+	Mutate   Phase = "Mutate"
+)
+
+// FailurePolicy says what follows when a decider gives no usable answer.
+type FailurePolicy string
+
+// The failure policies. The empty value means Fail.
+const (
+	Fail   FailurePolicy = "Fail"
+	Ignore FailurePolicy = "Ignore"
+)
+
+// SideEffects says whether a decider does more than answer.
+type SideEffects string
+
+// The classes of side effects. The empty value means None.
+const (
+	None         SideEffects = "None"
+	NoneOnDryRun SideEffects = "NoneOnDryRun"
+	Some         SideEffects = "Some"
+)
+
+// ReinvocationPolicy says whether a mutator may run a second time.
+type ReinvocationPolicy string
+
+// The reinvocation policies. The empty value means Never.
+const (
+	Never    ReinvocationPolicy = "Never"
+	IfNeeded ReinvocationPolicy = "IfNeeded"
+)
