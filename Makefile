@@ -1,0 +1,101 @@
+# Everything that make installs goes into .cache. A component adds its targets
+# in its own *.mk file (see the include at the end), and hooks them in as
+# prerequisites of test, lint, generate or tools. A "##" comment shows in help.
+
+SHELL := bash
+.DEFAULT_GOAL := help
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+MODULES := . $(patsubst %/go.mod,%,$(wildcard gateway/*/go.mod))
+MICROMAMBA := $(shell command -v micromamba)
+
+# $(call conda,FOLDER,PACKAGES) installs conda-forge packages into a new folder.
+conda = rm -rf $(1) && micromamba create --quiet --yes --prefix "$(CURDIR)/$(1)" --override-channels --channel conda-forge $(2)
+
+# $(call tool,PROGRAM,VERSION,CONDA PACKAGE,GO PACKAGE) pins a tool and returns
+# its file. Name that as a prerequisite, and PROGRAM is on the recipe's PATH. It
+# comes from conda-forge if it has a package and micromamba is there. Else Go
+# builds it, at vVERSION unless GO PACKAGE ends in another @version, in a module
+# of its own: go install refuses a go.mod that has replace lines.
+tool = $(eval $(call tool-rule,.cache/$(1)-$(2),$(1),$(2),$(3),$(4))).cache/$(1)-$(2)/bin/$(1)
+define tool-rule
+export PATH := $(CURDIR)/$(1)/bin:$$(PATH)
+tools: $(1)/bin/$(2)
+$(1)/bin/$(2):
+ifneq ($(and $(MICROMAMBA),$(4)),)
+	$(call conda,$(1),$(4)=$(3))
+else
+	rm -rf $(1) && mkdir -p $(1)/bin
+	cd $(1) && go mod init pinned && go get -tool $(5)$(if $(findstring @,$(5)),,@v$(3)) && GOBIN="$$$$PWD/bin" go install tool
+endif
+endef
+
+BUF := $(call tool,buf,1.66.0,buf,github.com/bufbuild/buf/cmd/buf)
+GOLANGCI_LINT := $(call tool,golangci-lint,2.12.2,golangci-lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint)
+GRPCURL := $(call tool,grpcurl,1.9.3,grpcurl,github.com/fullstorydev/grpcurl/cmd/grpcurl)
+HELM := $(call tool,helm,4.2.0,kubernetes-helm,helm.sh/helm/v4/cmd/helm)
+PROMTOOL := $(call tool,promtool,2.34.0,prometheus,github.com/prometheus/prometheus/cmd/promtool@v0.305.0)
+PROTOC_GEN_GO := $(call tool,protoc-gen-go,1.36.12,,google.golang.org/protobuf/cmd/protoc-gen-go)
+PROTOC_GEN_GO_GRPC := $(call tool,protoc-gen-go-grpc,1.6.2,,google.golang.org/grpc/cmd/protoc-gen-go-grpc)
+
+# A target that needs etcd, kube-apiserver and kubectl names $(CONTROL_PLANE) as
+# a prerequisite. They are then in $KUBEBUILDER_ASSETS, unless that was set.
+KUBERNETES_VERSION ?= 1.34.3
+ifeq ($(KUBEBUILDER_ASSETS),)
+KUBERNETES := .cache/kubernetes-$(KUBERNETES_VERSION)
+CONTROL_PLANE := $(KUBERNETES)/installed
+export KUBEBUILDER_ASSETS := $(CURDIR)/$(KUBERNETES)/bin
+$(CONTROL_PLANE):
+ifneq ($(MICROMAMBA),)
+	$(call conda,$(KUBERNETES),kubernetes-server=$(KUBERNETES_VERSION) kubernetes-client=$(KUBERNETES_VERSION) etcd=3.4.16)
+else
+# envtest does not publish every patch release, so take the minor's latest.
+	assets=$$(go run sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3 use '$(basename $(KUBERNETES_VERSION)).x' \
+		--bin-dir "$(CURDIR)/$(KUBERNETES)" --print path) && ln -sfn "$$assets" $(KUBERNETES)/bin
+endif
+	touch $@
+endif
+
+.PHONY: help build demo dev test test-unit test-e2e lint lint-go lint-proto generate generate-proto tools
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/postern
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/postern ./gateway/cmd/postern
+
+demo: build ## Show five admission problems and Postern's answers, with no cluster
+	@go run ./gateway/demo
+
+# Not through go run, which on Ctrl-C reports a failure whatever the program does.
+dev: build $(CONTROL_PLANE) $(GRPCURL) ## Run a local API server with Postern registered, until Ctrl-C
+	@go build -o bin/dev ./gateway/dev
+	@exec bin/dev
+
+test: test-unit test-e2e ## Run every test; KUBERNETES_VERSION=1.30.3 picks another API server
+
+test-unit: $(CONTROL_PLANE) ## Run the unit tests, with the race detector
+	packages=$$(go list ./... | grep -v /gateway/e2e) && go test -race $$packages
+
+test-e2e: build $(CONTROL_PLANE) $(GRPCURL) ## Run the end-to-end tests; TESTFLAGS='-run Drain -v' picks some
+	go test -count=1 -timeout=20m ./gateway/e2e/... $(TESTFLAGS)
+
+lint: lint-go lint-proto ## Run the linters
+
+lint-go: $(GOLANGCI_LINT)
+	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
+
+lint-proto: $(BUF)
+	buf lint
+	buf format --diff --exit-code
+
+generate: generate-proto ## Regenerate the committed generated files
+
+generate-proto: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
+	buf generate
+
+tools: $(CONTROL_PLANE) ## Install every pinned tool now, instead of on first use
+
+-include $(wildcard deploy/*.mk clients/*.mk gateway/*/*.mk)
