@@ -20,6 +20,19 @@ const (
 )
 
 // Decider tells the gateway which requests to send to which gRPC service.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.spec.phase`
+// +kubebuilder:printcolumn:name="Handler",type=string,JSONPath=`.spec.handler`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Registered",type=string,JSONPath=`.status.conditions[?(@.type=="Registered")].status`
+// +kubebuilder:printcolumn:name="Reachable",type=string,JSONPath=`.status.conditions[?(@.type=="Reachable")].status`
+// +kubebuilder:printcolumn:name="Params",type=string,JSONPath=`.status.conditions[?(@.type=="ParamsAccepted")].status`
+// +kubebuilder:printcolumn:name="Parents",type=string,JSONPath=`.status.conditions[?(@.type=="ParentsReadable")].status`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type Decider struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -37,13 +50,21 @@ type DeciderSpec struct {
 	// endpoint has only one.
 	Handler string `json:"handler,omitempty"`
 	// Params is any JSON, handed to the decider with every request.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:pruning:PreserveUnknownFields
 	Params *runtime.RawExtension `json:"params,omitempty"`
 	// Endpoint is where the decider runs. Left out, it is one of the stock deciders.
 	Endpoint *Endpoint `json:"endpoint,omitempty"`
 	// Phase is Validate (the default) or Mutate. Only a mutator may patch.
+	// +kubebuilder:default=Validate
 	Phase Phase `json:"phase,omitempty"`
 
 	// Rules name the operations and resources, as in a webhook configuration.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:XValidation:rule="has(self.apiGroups) && has(self.apiVersions) && has(self.operations) && has(self.resources) && size(self.apiGroups) * size(self.apiVersions) * size(self.operations) * size(self.resources) > 0",message="a rule needs apiGroups, apiVersions, operations and resources"
+	// +kubebuilder:validation:items:XValidation:rule="!has(self.operations) || [0, 1, 2, 3].all(i, i >= size(self.operations) || self.operations[i] in ['CREATE', 'UPDATE', 'DELETE', 'CONNECT', '*'])",message="operations are CREATE, UPDATE, DELETE, CONNECT or *"
+	// +kubebuilder:validation:items:XValidation:rule="!has(self.scope) || self.scope in ['Cluster', 'Namespaced', '*']",message="scope is Cluster, Namespaced or *"
 	Rules []admissionv1.RuleWithOperations `json:"rules"`
 	// IncludeSubresources lists the subresources that a rule on a resource also
 	// sees, as changes to that resource. Left out, they are scale, eviction, resize,
@@ -66,6 +87,8 @@ type DeciderSpec struct {
 	// Fail (the default) refuses the request, Ignore lets it pass with a warning.
 	FailurePolicy FailurePolicy `json:"failurePolicy,omitempty"`
 	// Timeout is how long the decider may take, at most 25s. The default is 2s.
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]*[.]?[0-9]+(ns|us|ms|s|m))+$') && duration(self) > duration('0s') && duration(self) <= duration('25s')",message="must be a duration such as 500ms or 2s, above zero and at most 25s"
 	Timeout string `json:"timeout,omitempty"`
 	// SideEffects is None (the default), NoneOnDryRun if the decider honours
 	// dry_run, or Some, which skips it on a dry run.
@@ -84,8 +107,13 @@ type DeciderSpec struct {
 }
 
 // Endpoint is where a decider runs: an address or a Service.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.address) != has(self.service)",message="set exactly one of address and service"
+// +kubebuilder:validation:XValidation:rule="has(self.service) || !has(self.tls) || !has(self.tls.secretName)",message="tls.secretName needs a service"
 type Endpoint struct {
 	// Address is HOST:PORT or unix:///PATH.
+	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:XValidation:rule="self.matches('^(unix:///.+|[^/]+:[0-9]+)$')",message="must be HOST:PORT or unix:///PATH"
 	Address string `json:"address,omitempty"`
 	// Service is a Kubernetes Service. Calls are balanced over its ready endpoints.
 	Service *Service `json:"service,omitempty"`
@@ -97,14 +125,22 @@ type Endpoint struct {
 // Service names a port of a Kubernetes Service.
 type Service struct {
 	// Namespace is the Service's namespace.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Namespace string `json:"namespace"`
 	// Name is the Service's name.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Name string `json:"name"`
 	// Port is the Service's port. The default is 9443.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
 	Port int32 `json:"port,omitempty"`
 }
 
 // TLS adjusts how calls to a decider are secured.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.plaintext) || !self.plaintext || !(has(self.caBundle) || has(self.secretName))",message="plaintext excludes caBundle and secretName"
 type TLS struct {
 	// Plaintext turns TLS off, for a service mesh that provides its own.
 	Plaintext bool `json:"plaintext,omitempty"`
@@ -113,6 +149,8 @@ type TLS struct {
 	CABundle []byte `json:"caBundle,omitempty"`
 	// SecretName is the Secret, in the Service's namespace, that the gateway fills
 	// with the decider's certificate. The default is SERVICE-postern-tls.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	SecretName string `json:"secretName,omitempty"`
 }
 
@@ -125,6 +163,8 @@ type DeciderStatus struct {
 }
 
 // Phase is the stage of admission in which a decider runs.
+//
+// +kubebuilder:validation:Enum=Validate;Mutate
 type Phase string
 
 // The phases. The empty value means Validate.
@@ -134,6 +174,8 @@ const (
 )
 
 // FailurePolicy says what follows when a decider gives no usable answer.
+//
+// +kubebuilder:validation:Enum=Fail;Ignore
 type FailurePolicy string
 
 // The failure policies. The empty value means Fail.
@@ -143,6 +185,8 @@ const (
 )
 
 // SideEffects says whether a decider does more than answer.
+//
+// +kubebuilder:validation:Enum=None;NoneOnDryRun;Some
 type SideEffects string
 
 // The classes of side effects. The empty value means None.
@@ -153,6 +197,8 @@ const (
 )
 
 // ReinvocationPolicy says whether a mutator may run a second time.
+//
+// +kubebuilder:validation:Enum=Never;IfNeeded
 type ReinvocationPolicy string
 
 // The reinvocation policies. The empty value means Never.
