@@ -45,13 +45,19 @@ func (n *Node) Set(value *Node, path ...string) error {
 			if n.Kind() != Object {
 				return fmt.Errorf("cannot set %q: %q is %s and has no %q", Path(path), Path(path[:depth]), n.Kind(), step)
 			}
-			next = &Node{text: "null"}
-			n.children = append(n.children, child{step, quote(step), next})
+			next = n.addMember(step)
 		}
 		n = next
 	}
 	*n = *value
 	return nil
+}
+
+// addMember adds a null member to an object.
+func (n *Node) addMember(name string) *Node {
+	member := &Node{text: "null"}
+	n.children = append(n.unfold(), child{name, quote(name), member})
+	return member
 }
 
 // Append adds a copy of item to the array at path, which it makes if need be.

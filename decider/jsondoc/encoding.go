@@ -5,15 +5,18 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
-// Parse checks that text is one JSON value, without duplicate names.
-func Parse(text string) (*Node, error) {
-	if err := Validate([]byte(text)); err != nil {
+// Parse checks that text is one JSON value, without duplicate names unless an
+// option allows them.
+func Parse(text string, options ...jsontext.Options) (*Node, error) {
+	// Validate only reads, so it needs no copy of what may be megabytes.
+	if err := Validate(unsafe.Slice(unsafe.StringData(text), len(text)), options...); err != nil {
 		return nil, err
 	}
 	return Trust(text), nil
@@ -42,13 +45,14 @@ func Trust(text string) *Node {
 	return &Node{text: text}
 }
 
-// From encodes a Go value.
+// From encodes a Go value. Invalid UTF-8 in its strings is replaced.
 func From(value any) (*Node, error) {
-	data, err := json.Marshal(value, json.Deterministic(true), jsonv1.OmitEmptyWithLegacySemantics(true))
+	data, err := json.Marshal(value, json.Deterministic(true), jsonv1.OmitEmptyWithLegacySemantics(true), jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return nil, err
 	}
-	return Trust(string(data)), nil
+	// Only raw text from a MarshalJSON method can still be invalid.
+	return Trust(strings.ToValidUTF8(string(data), "\uFFFD")), nil
 }
 
 // NewString makes a string value.

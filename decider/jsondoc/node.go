@@ -7,6 +7,7 @@ package jsondoc
 
 import (
 	"iter"
+	"slices"
 	"strconv"
 
 	"github.com/tidwall/gjson"
@@ -138,6 +139,11 @@ func (n *Node) Named(name string) *Node {
 		}
 	}
 	return nil
+}
+
+// IndexOf returns the position in an array of this very Node, or -1.
+func (n *Node) IndexOf(item *Node) int {
+	return slices.IndexFunc(n.unfold(), func(c child) bool { return c.value == item })
 }
 
 // Strings returns an array of strings.

@@ -1,0 +1,42 @@
+package decider
+
+import (
+	"cmp"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/grpc/codes"
+
+	"github.com/postern-dev/postern/decider/jsondoc"
+)
+
+// document is one of a request's JSON fields, parsed on first use.
+type document struct {
+	req        *Request
+	name, text string
+
+	parsed   bool
+	root     *jsondoc.Node
+	original *jsondoc.Node // kept by the first edit
+	edits    int
+}
+
+// The API server passes embedded raw objects on as they were written.
+var allowDuplicateNames = jsontext.AllowDuplicateNames(true)
+
+func (d *document) value() Value {
+	if !d.parsed && d.text != "" {
+		d.parsed = true
+		var err error
+		if d.root, err = jsondoc.Parse(d.text, allowDuplicateNames); err != nil {
+			d.req.inputErr = cmp.Or(d.req.inputErr, failf(codes.InvalidArgument, "%s: %w", d.name, err))
+		}
+	}
+	return Value{doc: d, cached: d.root, asOf: d.edits}
+}
+
+func (d *document) patch() jsondoc.Patch {
+	if d.original == nil {
+		return nil
+	}
+	return jsondoc.Diff(d.original, d.root)
+}

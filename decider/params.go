@@ -1,0 +1,113 @@
+package decider
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"google.golang.org/grpc/codes"
+
+	"github.com/postern-dev/postern/decider/jsondoc"
+)
+
+// Bounds on what one handler remembers. Only edits of Deciders add entries, so
+// forgetting all of them at a bound is rare, and cheap to recover from.
+const (
+	maxCachedParams     = 1024
+	maxCachedParamBytes = 16 << 20
+)
+
+// paramsCache parses each params text once.
+type paramsCache struct {
+	parse func(text string) (decideFunc, error)
+
+	mu    sync.RWMutex
+	bound map[string]decideFunc
+	bytes int
+}
+
+func (c *paramsCache) get(text string) (decideFunc, error) {
+	c.mu.RLock()
+	decide := c.bound[text]
+	c.mu.RUnlock()
+	if decide != nil {
+		return decide, nil
+	}
+	decide, err := c.parse(text)
+	if err != nil {
+		return nil, failf(codes.InvalidArgument, "params: %w", err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.bound == nil || len(c.bound) >= maxCachedParams || c.bytes > maxCachedParamBytes {
+		c.bound, c.bytes = map[string]decideFunc{}, 0
+	}
+	c.bound[text] = decide
+	c.bytes += len(text)
+	return decide, nil
+}
+
+func parseParams[P any](text string) (params P, err error) {
+	if text = strings.TrimSpace(text); text == "" || text == "null" {
+		text = "null"
+		if reflect.TypeFor[P]().Kind() == reflect.Pointer {
+			text = "{}" // so that a handler never gets a nil pointer
+		}
+	}
+	doc, err := jsondoc.Parse(text)
+	if err != nil {
+		return params, err
+	}
+	if err := doc.Decode(&params, json.RejectUnknownMembers(true)); err != nil {
+		return params, explainParams(err)
+	}
+	for _, candidate := range []any{&params, params} {
+		if validator, ok := candidate.(interface{ Validate() error }); ok {
+			err = validator.Validate()
+			break
+		}
+	}
+	return params, err
+}
+
+// explainParams words a decoding error as field and cause.
+func explainParams(err error) error {
+	var fault *json.SemanticError
+	if !errors.As(err, &fault) {
+		return err
+	}
+	cause := fault.Err
+	switch {
+	case errors.Is(cause, json.ErrUnknownName):
+		cause = errors.New("unknown field")
+	case cause == nil:
+		cause = fmt.Errorf("must be %s", describe(fault.GoType))
+	case len(fault.JSONValue) > 0:
+		cause = fmt.Errorf("%s is not %s: %w", fault.JSONValue, describe(fault.GoType), cause)
+	}
+	if field := strings.Join(slices.Collect(fault.JSONPointer.Tokens()), "."); field != "" {
+		return fmt.Errorf("%s: %w", field, cause)
+	}
+	return cause
+}
+
+// describe names a Go type for someone who writes YAML.
+func describe(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case kind == reflect.String:
+		return "a string"
+	case kind == reflect.Bool:
+		return "true or false"
+	case kind == reflect.Slice || kind == reflect.Array:
+		return "a list"
+	case kind == reflect.Map || kind == reflect.Struct:
+		return "an object"
+	case kind >= reflect.Int && kind <= reflect.Uint64:
+		return "a whole number (" + kind.String() + ")"
+	}
+	return "a " + t.String()
+}

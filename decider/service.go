@@ -1,0 +1,96 @@
+package decider
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	posternv1 "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+// lateStreamGrace is how long a stream that was opened as draining began has to
+// deliver the request that it was opened for.
+const lateStreamGrace = 250 * time.Millisecond
+
+var errDraining = status.Error(codes.Unavailable, "the decider is shutting down")
+
+// service puts Handlers on the wire.
+type service struct {
+	posternv1.UnimplementedDeciderServiceServer
+	handlers Handlers
+	log      *slog.Logger
+	draining <-chan struct{}
+}
+
+func (s *service) Check(_ context.Context, req *posternv1.CheckRequest) (*posternv1.CheckResponse, error) {
+	err := s.handlers.Check(req.GetHandler(), req.GetParams())
+	s.logPanic(req.GetHandler(), err)
+	return &posternv1.CheckResponse{}, err
+}
+
+func (s *service) Decide(ctx context.Context, req *posternv1.DecisionRequest) (*posternv1.DecisionResponse, error) {
+	response, err := s.handlers.Decide(ctx, req)
+	s.logPanic(req.GetHandler(), err)
+	return response, err
+}
+
+// DecideStream leaves the work to one goroutine for the stream's life, because
+// only returning from here interrupts a Recv.
+func (s *service) DecideStream(stream posternv1.DeciderService_DecideStreamServer) error {
+	busy := make(chan struct{}, 1) // full while a request is answered, and for good once drained
+	ended := make(chan error, 1)
+	go func() { ended <- s.answerAll(stream, busy) }()
+
+	select {
+	case <-s.draining:
+		time.Sleep(lateStreamGrace)
+	default:
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-s.draining:
+	}
+	select {
+	case err := <-ended:
+		return err
+	case busy <- struct{}{}:
+		return errDraining
+	}
+}
+
+func (s *service) answerAll(stream posternv1.DeciderService_DecideStreamServer, busy chan struct{}) error {
+	for {
+		req, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		select {
+		case busy <- struct{}{}:
+		default:
+			return errDraining
+		}
+		response, err := s.Decide(stream.Context(), req)
+		if err != nil {
+			return err
+		}
+		if err := stream.Send(response); err != nil {
+			return err
+		}
+		<-busy
+	}
+}
+
+func (s *service) logPanic(handler string, err error) {
+	if fault, ok := errors.AsType[*PanicError](err); ok {
+		s.log.Error("handler panicked", "handler", handler, "error", fault.Error(), "stack", fault.Stack)
+	}
+}
