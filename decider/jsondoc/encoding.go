@@ -140,4 +140,3 @@ func (n *Node) write(out *strings.Builder) {
 		out.WriteByte(']')
 	}
 }
-

@@ -2,12 +2,29 @@
 // the public SDK, so each is also an example of it.
 package stock
 
-import "github.com/postern-dev/postern/decider"
+import (
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/postern-dev/postern/decider"
+)
 
 // Handlers returns the stock deciders, by the name that a Decider gives.
 func Handlers() decider.Handlers {
 	return decider.Handlers{
+		"defaults":       decider.WithParams(setDefaults),
 		"eviction-guard": decider.WithParams(guardEviction),
 		"field-guard":    decider.WithParams(guardFields),
+		"pod-identity":   decider.WithParams(injectIdentity),
+		"replica-budget": decider.WithParams(enforceBudget),
 	}
+}
+
+// kindOf names the type of a request's object, such as "Pod" or "Job.batch". A
+// request made by hand may state it only inside the object.
+func kindOf(req *decider.Request) string {
+	kind := req.Kind
+	if kind.Kind == "" {
+		kind = schema.FromAPIVersionAndKind(req.Object().Get("apiVersion").Text(), req.Object().Get("kind").Text())
+	}
+	return kind.GroupKind().String()
 }
