@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// RotateAnnotation, with any value, asks for a rotation. It goes on the
+// RotateAnnotation asks for a rotation, whatever its value. It goes on the
 // gateway's Secret, and is removed when the rotation begins.
 const RotateAnnotation = "postern.dev/rotate"
 

@@ -21,12 +21,11 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/postern-dev/postern/decider"
 )
 
 const (
-	// gatewayName is the DNS name by which deciders know the gateway.
-	gatewayName = "gateway.postern.dev"
-
 	storedLifetime = 365 * 24 * time.Hour
 	// Authorities in memory are never rotated, so they must outlast the process.
 	memoryLifetime = 10 * storedLifetime
@@ -241,7 +240,7 @@ func (s *Store) adopt(ring keyring) error {
 		if g == nil {
 			continue
 		}
-		client, err := issue(g.decider, x509.ExtKeyUsageClientAuth, gatewayName)
+		client, err := issue(g.decider, x509.ExtKeyUsageClientAuth, decider.GatewayName)
 		if err != nil {
 			return err
 		}
