@@ -1,0 +1,484 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: deciders.postern.dev
+spec:
+  group: postern.dev
+  names:
+    kind: Decider
+    listKind: DeciderList
+    plural: deciders
+    singular: decider
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.phase
+      name: Phase
+      type: string
+    - jsonPath: .spec.handler
+      name: Handler
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Registered")].status
+      name: Registered
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Reachable")].status
+      name: Reachable
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="ParamsAccepted")].status
+      name: Params
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="ParentsReadable")].status
+      name: Parents
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Decider tells the gateway which requests to send to which gRPC
+          service.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec says which requests the decider judges, and where it
+              runs.
+            properties:
+              endpoint:
+                description: Endpoint is where the decider runs. Left out, it is one
+                  of the stock deciders.
+                properties:
+                  address:
+                    description: Address is HOST:PORT or unix:///PATH.
+                    maxLength: 512
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be HOST:PORT or unix:///PATH
+                      rule: self.matches('^(unix:///.+|[^/]+:[0-9]+)$')
+                  service:
+                    description: Service is a Kubernetes Service. Calls are balanced
+                      over its ready endpoints.
+                    properties:
+                      name:
+                        description: Name is the Service's name.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      namespace:
+                        description: Namespace is the Service's namespace.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      port:
+                        description: Port is the Service's port. The default is 9443.
+                        format: int32
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                  tls:
+                    description: |-
+                      TLS adjusts how calls are secured. By default they use mutual TLS, except
+                      over loopback and Unix sockets.
+                    properties:
+                      caBundle:
+                        description: |-
+                          CABundle holds the PEM certificates, in base64, that the decider's own
+                          certificate must chain to. Left out, the gateway issues that certificate.
+                        format: byte
+                        type: string
+                      plaintext:
+                        description: Plaintext turns TLS off, for a service mesh that
+                          provides its own.
+                        type: boolean
+                      secretName:
+                        description: |-
+                          SecretName is the Secret, in the Service's namespace, that the gateway fills
+                          with the decider's certificate. The default is SERVICE-postern-tls.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: plaintext excludes caBundle and secretName
+                      rule: '!has(self.plaintext) || !self.plaintext || !(has(self.caBundle)
+                        || has(self.secretName))'
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of address and service
+                  rule: has(self.address) != has(self.service)
+                - message: tls.secretName needs a service
+                  rule: has(self.service) || !has(self.tls) || !has(self.tls.secretName)
+              failurePolicy:
+                description: |-
+                  FailurePolicy says what follows when the decider gives no usable answer:
+                  Fail (the default) refuses the request, Ignore lets it pass with a warning.
+                enum:
+                - Fail
+                - Ignore
+                type: string
+              groups:
+                description: Groups limits the decider to requests from these groups,
+                  or from Users.
+                items:
+                  type: string
+                type: array
+              handler:
+                description: |-
+                  Handler names the function at the endpoint. It may be left out if the
+                  endpoint has only one.
+                type: string
+              includeManagedFields:
+                description: IncludeManagedFields sends metadata.managedFields to
+                  the decider.
+                type: boolean
+              includeSecretValues:
+                description: |-
+                  IncludeSecretValues sends Secret values and bearer tokens to the decider.
+                  Otherwise they are blanked.
+                type: boolean
+              includeSubresources:
+                description: |-
+                  IncludeSubresources lists the subresources that a rule on a resource also
+                  sees, as changes to that resource. Left out, they are scale, eviction, resize,
+                  ephemeralcontainers and, for validators, status writes that change metadata.
+                  ["*"] is all and [] is none.
+                items:
+                  type: string
+                type: array
+              namespaceSelector:
+                description: |-
+                  NamespaceSelector matches the labels of the object's namespace. It does not
+                  filter cluster-scoped objects other than Namespaces.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              objectSelector:
+                description: |-
+                  ObjectSelector matches the object's old or new labels; on a subresource,
+                  the parent's.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              params:
+                description: Params is any JSON, handed to the decider with every
+                  request.
+                x-kubernetes-preserve-unknown-fields: true
+              phase:
+                default: Validate
+                description: Phase is Validate (the default) or Mutate. Only a mutator
+                  may patch.
+                enum:
+                - Validate
+                - Mutate
+                type: string
+              priority:
+                description: Priority orders deciders, lower first. Equal priorities
+                  go by name.
+                format: int32
+                type: integer
+              reinvocationPolicy:
+                description: |-
+                  ReinvocationPolicy is Never (the default) or IfNeeded, which gives a mutator
+                  one more pass if a later one changed the object.
+                enum:
+                - Never
+                - IfNeeded
+                type: string
+              rules:
+                description: Rules name the operations and resources, as in a webhook
+                  configuration.
+                items:
+                  description: |-
+                    RuleWithOperations is a tuple of Operations and Resources. It is recommended to make
+                    sure that all the tuple expansions are valid.
+                  properties:
+                    apiGroups:
+                      description: |-
+                        apiGroups is the API groups the resources belong to. '*' is all groups.
+                        If '*' is present, the length of the slice must be one.
+                        Required.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    apiVersions:
+                      description: |-
+                        apiVersions is the API versions the resources belong to. '*' is all versions.
+                        If '*' is present, the length of the slice must be one.
+                        Required.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    operations:
+                      description: |-
+                        operations is the operations the admission hook cares about - CREATE, UPDATE, DELETE, CONNECT or *
+                        for all of those operations and any future admission operations that are added.
+                        If '*' is present, the length of the slice must be one.
+                        Required.
+                      items:
+                        description: OperationType specifies an operation for a request.
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    resources:
+                      description: |-
+                        resources is a list of resources this rule applies to.
+
+                        For example:
+                        'pods' means pods.
+                        'pods/log' means the log subresource of pods.
+                        '*' means all resources, but not subresources.
+                        'pods/*' means all subresources of pods.
+                        '*/scale' means all scale subresources.
+                        '*/*' means all resources and their subresources.
+
+                        If wildcard is present, the validation rule will ensure resources do not
+                        overlap with each other.
+
+                        Depending on the enclosing object, subresources might not be allowed.
+                        Required.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    scope:
+                      description: |-
+                        scope specifies the scope of this rule.
+                        Valid values are "Cluster", "Namespaced", and "*"
+                        "Cluster" means that only cluster-scoped resources will match this rule.
+                        Namespace API objects are cluster-scoped.
+                        "Namespaced" means that only namespaced resources will match this rule.
+                        "*" means that there are no scope restrictions.
+                        Subresources match the scope of their parent resource.
+                        Default is "*".
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a rule needs apiGroups, apiVersions, operations and resources
+                    rule: has(self.apiGroups) && has(self.apiVersions) && has(self.operations)
+                      && has(self.resources) && size(self.apiGroups) * size(self.apiVersions)
+                      * size(self.operations) * size(self.resources) > 0
+                  - message: operations are CREATE, UPDATE, DELETE, CONNECT or *
+                    rule: '!has(self.operations) || [0, 1, 2, 3].all(i, i >= size(self.operations)
+                      || self.operations[i] in [''CREATE'', ''UPDATE'', ''DELETE'',
+                      ''CONNECT'', ''*''])'
+                  - message: scope is Cluster, Namespaced or *
+                    rule: '!has(self.scope) || self.scope in [''Cluster'', ''Namespaced'',
+                      ''*'']'
+                maxItems: 256
+                minItems: 1
+                type: array
+              sideEffects:
+                description: |-
+                  SideEffects is None (the default), NoneOnDryRun if the decider honours
+                  dry_run, or Some, which skips it on a dry run.
+                enum:
+                - None
+                - NoneOnDryRun
+                - Some
+                type: string
+              timeout:
+                description: Timeout is how long the decider may take, at most 25s.
+                  The default is 2s.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 500ms or 2s, above zero and
+                    at most 25s
+                  rule: self.matches('^([0-9]*[.]?[0-9]+(ns|us|ms|s|m))+$') && duration(self)
+                    > duration('0s') && duration(self) <= duration('25s')
+              users:
+                description: Users limits the decider to requests from these users,
+                  or from Groups.
+                items:
+                  type: string
+                type: array
+            required:
+            - rules
+            type: object
+          status:
+            description: Status says whether the decider works, and if not, how to
+              fix it.
+            properties:
+              conditions:
+                description: Conditions each say what holds, or how to fix what does
+                  not.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,109 @@
+// Package deploy_test checks what needs no cluster. The charts meet a real API
+// server in gateway/e2e/chart.
+package deploy_test
+
+import (
+	"encoding/json"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
+)
+
+func run(t *testing.T, line string) (string, error) {
+	// The test cache knows only of files that the test itself opens.
+	for _, dir := range []string{"charts", "testdata"} {
+		require.NoError(t, fs.WalkDir(os.DirFS(dir), ".", func(_ string, _ fs.DirEntry, err error) error { return err }))
+	}
+	words := strings.Fields(line)
+	out, err := exec.CommandContext(t.Context(), words[0], words[1:]...).CombinedOutput()
+	return string(out), err
+}
+
+func succeed(t *testing.T, line string) string {
+	t.Helper()
+	out, err := run(t, line)
+	require.NoError(t, err, out)
+	return out
+}
+
+func TestChartsLint(t *testing.T) {
+	for _, args := range []string{
+		"charts/postern",
+		"charts/postern -f testdata/everything.yaml",
+		"charts/postern --set hostNetwork=true,replicas=1,flowControl.enabled=false",
+		"charts/postern --set tls.issuerRef.name=ca,monitoring.podMonitor=true,monitoring.prometheusRule=true",
+		"charts/decider -f testdata/team.yaml",
+		"charts/decider -f testdata/team.yaml --set plaintext=true,networkPolicy.enabled=false",
+	} {
+		succeed(t, "helm lint --strict "+args)
+	}
+}
+
+func TestMistakenValuesAreNamed(t *testing.T) {
+	for args, want := range map[string]string{
+		"charts/postern --set replicaCount=3":       "replicaCount",
+		"charts/postern --set tls.secret=x":         "secret",
+		"charts/postern --set port=70000":           "port",
+		"charts/postern --set settings.listen=:443": "settings.listen",
+		"charts/decider":                            "name the decider's image",
+	} {
+		out, err := run(t, "helm template "+args)
+		assert.Error(t, err, args)
+		assert.Contains(t, out, want)
+	}
+}
+
+func TestValuesReachTheSettings(t *testing.T) {
+	for args, want := range map[string]map[string]any{
+		"":                                    {"namespace": "gate", "listen": ":8443", "cert-secret": "postern-certs", "debug-listen": nil, "tls-cert-file": nil},
+		"--set hostNetwork=true":              {"debug-listen": ""},
+		"--set tls.issuerRef.name=ca":         {"tls-ca-file": "/etc/postern/tls/ca.crt", "cert-secret": "postern-certs"},
+		"--set tls.secretName=own,tls.caKey=": {"tls-key-file": "/etc/postern/tls/tls.key", "tls-ca-file": nil},
+		"-f testdata/everything.yaml": {
+			"listen": ":10250", "log-level": "debug", "exclude-namespaces": []any{"kube-system", "cilium"},
+			"client-ca-file": "/etc/postern/config/client-ca.crt",
+		},
+	} {
+		var configMap struct{ Data map[string]string }
+		require.NoError(t, yaml.Unmarshal([]byte(succeed(t, "helm template charts/postern -n gate -s templates/config.yaml "+args)), &configMap))
+		var settings map[string]any
+		require.NoError(t, yaml.Unmarshal([]byte(configMap.Data["config.yaml"]), &settings))
+		for key, value := range want {
+			assert.Equal(t, value, settings[key], "%s with %q", key, args)
+		}
+	}
+}
+
+func TestAlertsFireWhenTheyShould(t *testing.T) {
+	succeed(t, "promtool check rules charts/postern/files/alerts.yaml")
+	succeed(t, "promtool test rules testdata/alerts_test.yaml")
+}
+
+func TestDashboardQueriesParse(t *testing.T) {
+	text, err := os.ReadFile("charts/postern/files/dashboard.json")
+	require.NoError(t, err)
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	require.NoError(t, json.Unmarshal(text, &dashboard))
+	var rules []map[string]string
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			rules = append(rules, map[string]string{"record": "panel" + strconv.Itoa(len(rules)), "expr": strings.ReplaceAll(target.Expr, "$__rate_interval", "5m")})
+		}
+	}
+	require.NotEmpty(t, rules)
+	text, err = yaml.Marshal(map[string]any{"groups": []any{map[string]any{"name": "dashboard", "rules": rules}}})
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "rules.yaml")
+	require.NoError(t, os.WriteFile(path, text, 0o600))
+	succeed(t, "promtool check rules "+path)
+}
