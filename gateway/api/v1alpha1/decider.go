@@ -99,11 +99,47 @@ type DeciderSpec struct {
 	// one more pass if a later one changed the object.
 	ReinvocationPolicy ReinvocationPolicy `json:"reinvocationPolicy,omitempty"`
 
+	// Mode is Enforce (the default), Warn, which turns denials and patches into
+	// warnings, or Audit, which only logs and counts them and delays no request.
+	// +kubebuilder:default=Enforce
+	Mode Mode `json:"mode,omitempty"`
+	// Exemptions let some requests pass without the decider.
+	// +kubebuilder:validation:MaxItems=256
+	Exemptions []Exemption `json:"exemptions,omitempty"`
+
+	// Reads lists JSON Pointer prefixes: the decider sees only these parts of an
+	// object, and its type and name. Left out, it sees everything.
+	// +optional
+	Reads []string `json:"reads,omitzero"`
+	// Writes lists JSON Pointer prefixes: a patch that changes anything else is a
+	// failure. Left out, a mutator may change everything that it sees.
+	// +optional
+	Writes []string `json:"writes,omitzero"`
 	// IncludeSecretValues sends Secret values and bearer tokens to the decider.
 	// Otherwise they are blanked.
 	IncludeSecretValues bool `json:"includeSecretValues,omitempty"`
 	// IncludeManagedFields sends metadata.managedFields to the decider.
 	IncludeManagedFields bool `json:"includeManagedFields,omitempty"`
+}
+
+// Exemption lets requests pass that meet everything it lists.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.users) || has(self.groups) || has(self.namespaces) || has(self.names)",message="list users, groups, namespaces or names"
+type Exemption struct {
+	// Users are the exempt callers, beside those in Groups.
+	Users []string `json:"users,omitempty"`
+	// Groups are the exempt callers' groups, beside Users.
+	Groups []string `json:"groups,omitempty"`
+	// Namespaces are the exempt objects' namespaces.
+	Namespaces []string `json:"namespaces,omitempty"`
+	// Names are the exempt objects' names; on a subresource, the parents'.
+	Names []string `json:"names,omitempty"`
+	// Reason says why. Each use writes it to the API server's audit log.
+	// +kubebuilder:validation:MinLength=1
+	Reason string `json:"reason"`
+	// Expires is when the exemption lapses, such as 2030-01-31T00:00:00Z. Left out,
+	// it never does.
+	Expires *metav1.Time `json:"expires,omitempty"`
 }
 
 // Endpoint is where a decider runs: an address or a Service.
@@ -160,6 +196,10 @@ type DeciderStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// InForce is the last valid spec. It stays in force while an edit is refused,
+	// also across restarts of the gateway.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	InForce *runtime.RawExtension `json:"inForce,omitempty"`
 }
 
 // Phase is the stage of admission in which a decider runs.
@@ -205,4 +245,16 @@ type ReinvocationPolicy string
 const (
 	Never    ReinvocationPolicy = "Never"
 	IfNeeded ReinvocationPolicy = "IfNeeded"
+)
+
+// Mode says what a decider's verdicts do.
+//
+// +kubebuilder:validation:Enum=Enforce;Warn;Audit
+type Mode string
+
+// The modes. The empty value means Enforce.
+const (
+	Enforce Mode = "Enforce"
+	Warn    Mode = "Warn"
+	Audit   Mode = "Audit"
 )

@@ -1,0 +1,157 @@
+package admit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/gateway/internal/match"
+	"github.com/postern-dev/postern/gateway/internal/subresource"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+// Cluster holds the objects that a request refers to.
+type Cluster interface {
+	// Get reads an object as it is stored now.
+	Get(ctx context.Context, resource *pb.Resource, namespace, name string) (*jsondoc.Node, error)
+	// CachedNamespace returns a namespace as it was a moment ago, or nil.
+	CachedNamespace(name string) *pb.NamespaceInfo
+}
+
+// ErrGone is a Cluster's word that an object certainly does not exist.
+var ErrGone = errors.New("not found")
+
+// errReplaced means that the parent is not the object that the client had in mind.
+var errReplaced = errors.New("has been replaced: its UID is not the one that the request requires")
+
+// lookups keeps what one review has read, so that its deciders share each read.
+type lookups struct {
+	parent, definition, liveNamespace lookup
+}
+
+type lookup struct {
+	done   bool
+	object *jsondoc.Node
+	err    error
+}
+
+// get reads an object once, within half of the time left: the deciders need the rest.
+func (r *review) get(ctx context.Context, l *lookup, resource *pb.Resource, namespace, name string) (*jsondoc.Node, error) {
+	if l.done {
+		return l.object, l.err
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	l.done = true
+	l.object, l.err = r.Cluster.Get(ctx, resource, namespace, name)
+	return l.object, l.err
+}
+
+// storedParent returns the object that the subresource belongs to, if there is one.
+func (r *review) storedParent(ctx context.Context) (*jsondoc.Node, error) {
+	if r.Subresource == "" {
+		return nil, nil
+	}
+	if r.target.Lane != match.ParentLane {
+		return r.OldObject, nil
+	}
+	namespace := r.Namespace
+	if r.target.IsNamespace() {
+		namespace = ""
+	}
+	parent, err := r.get(ctx, &r.parent, r.Resource, namespace, r.Name)
+	if errors.Is(err, ErrGone) {
+		return nil, fmt.Errorf("%s %q %w", r.Resource.GetResource(), r.Name, ErrGone)
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the parent: %w", err)
+	}
+	required, actual := subresource.RequiredUID(r.Subresource, r.Object), parent.Get("metadata", "uid").Text()
+	if required != "" && actual != "" && required != actual {
+		return nil, fmt.Errorf("%s %q %w", r.Resource.GetResource(), r.Name, errReplaced)
+	}
+	return parent, nil
+}
+
+// replicaPath returns where the parent of a Scale keeps its count.
+func (r *review) replicaPath(ctx context.Context) (jsondoc.Path, error) {
+	group := r.Resource.GetGroup()
+	if !strings.Contains(group, ".") { // a custom resource's group has a dot
+		return jsondoc.Path{"spec", "replicas"}, nil
+	}
+	name := r.Resource.GetResource() + "." + group
+	definition, err := r.get(ctx, &r.definition, Definitions(), "", name)
+	if err != nil {
+		// Not wrapped: a missing definition says nothing about the parent.
+		return nil, fmt.Errorf("reading CustomResourceDefinition %s for its replica path: %s", name, err.Error())
+	}
+	version := definition.Get("spec", "versions").Named(r.Resource.GetVersion())
+	path := version.Get("subresources", "scale", "specReplicasPath").Text()
+	if path == "" {
+		return nil, fmt.Errorf("CustomResourceDefinition %s has no specReplicasPath in version %s", name, r.Resource.GetVersion())
+	}
+	return strings.Split(strings.TrimPrefix(path, "."), "."), nil
+}
+
+// Definitions is the resource of CustomResourceDefinitions.
+func Definitions() *pb.Resource {
+	return &pb.Resource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+}
+
+// namespaceInfo returns the request's namespace, or nil if it has none.
+func (r *review) namespaceInfo(ctx context.Context, matcher *match.Matcher) (*pb.NamespaceInfo, error) {
+	if r.target.IsNamespace() {
+		// Like the API server: the new labels of a Namespace being written, else the stored.
+		if r.Object != nil && r.Subresource == "" || r.OldObject == nil {
+			return DescribeNamespace(r.Name, r.Object), nil
+		}
+		return DescribeNamespace(r.Name, r.OldObject), nil
+	}
+	if r.Namespace == "" {
+		return nil, nil
+	}
+	if cached := r.Cluster.CachedNamespace(r.Namespace); cached != nil && (!r.Filtered || matcher.Namespace(cached)) {
+		return cached, nil
+	}
+	namespace, err := r.get(ctx, &r.liveNamespace, &pb.Resource{Version: "v1", Resource: "namespaces"}, "", r.Namespace)
+	if err != nil && !errors.Is(err, ErrGone) {
+		return nil, fmt.Errorf("reading the namespace: %w", err)
+	}
+	return DescribeNamespace(r.Namespace, namespace), nil
+}
+
+// DescribeNamespace sums up a Namespace. A nil one has only its name label.
+func DescribeNamespace(name string, namespace *jsondoc.Node) *pb.NamespaceInfo {
+	metadata := namespace.Get("metadata")
+	info := &pb.NamespaceInfo{
+		Labels:      map[string]string{},
+		Annotations: metadata.Get("annotations").StringMap(),
+		Terminating: metadata.Get("deletionTimestamp").Exists(),
+	}
+	for key, value := range metadata.Get("labels").Members() {
+		info.Labels[key] = value.Text()
+	}
+	if name != "" {
+		info.Labels["kubernetes.io/metadata.name"] = name
+	}
+	return info
+}
+
+// startsDecider reports whether a decider with no endpoint needs this request in
+// order to get one.
+func (r *review) startsDecider(d *Decider) bool {
+	endpoint := d.Spec.Endpoint
+	if endpoint == nil || endpoint.Service == nil || endpoint.Service.Namespace != r.Namespace {
+		return false
+	}
+	creates := r.Operation == pb.Operation_OPERATION_CREATE
+	return r.is("", "pods") && creates && slices.Contains([]string{"", subresource.Binding}, r.Subresource) ||
+		r.is("", "pods") && r.Subresource == subresource.Status && !r.target.ChangesMetadata ||
+		r.is("", "endpoints") || r.is("discovery.k8s.io", "endpointslices")
+}

@@ -1,0 +1,108 @@
+// Package match says which requests a decider wants.
+package match
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+// Target is what rules look at in a request.
+type Target struct {
+	Resource        *pb.Resource
+	Subresource     string
+	Lane            Lane
+	Operation       pb.Operation
+	Namespace       string
+	ChangesMetadata bool // a status write changes one of GuardedMetadata
+}
+
+// IsNamespace reports whether the request is about a Namespace.
+func (t *Target) IsNamespace() bool {
+	return t.Resource.GetResource() == "namespaces" && t.Resource.GetGroup() == ""
+}
+
+// GuardedMetadata lists the metadata that a status write can slip past a rule.
+func GuardedMetadata() []string { return []string{"labels", "annotations", "finalizers"} }
+
+// ChangesMetadata reports whether two objects differ in GuardedMetadata.
+func ChangesMetadata(before, after *jsondoc.Node) bool {
+	return slices.ContainsFunc(GuardedMetadata(), func(field string) bool {
+		a, b := before.Get("metadata", field), after.Get("metadata", field)
+		return !jsondoc.Equal(a, b) && a.Len()+b.Len() > 0
+	})
+}
+
+// Matcher is a Decider's rules and selectors, compiled.
+type Matcher struct {
+	Routes             []Route
+	objects, namespace labels.Selector
+}
+
+// New compiles the matching part of a Decider.
+func New(spec *v1alpha1.DeciderSpec) (*Matcher, error) {
+	objects, err := selector(spec.ObjectSelector)
+	if err != nil {
+		return nil, fmt.Errorf("spec.objectSelector: %w", err)
+	}
+	namespace, err := selector(spec.NamespaceSelector)
+	if err != nil {
+		return nil, fmt.Errorf("spec.namespaceSelector: %w", err)
+	}
+	return &Matcher{Routes: routes(spec), objects: objects, namespace: namespace}, nil
+}
+
+func selector(spec *metav1.LabelSelector) (labels.Selector, error) {
+	if spec == nil {
+		return labels.Everything(), nil
+	}
+	return metav1.LabelSelectorAsSelector(spec)
+}
+
+// Route returns the way in which a request reaches the decider, or nil.
+func (m *Matcher) Route(t *Target) *Route {
+	for i := range m.Routes {
+		if m.Routes[i].matches(t) {
+			return &m.Routes[i]
+		}
+	}
+	return nil
+}
+
+// Namespace reports whether the namespace selector matches. It lets
+// cluster-scoped objects through.
+func (m *Matcher) Namespace(namespace *pb.NamespaceInfo) bool {
+	return namespace == nil || m.namespace.Matches(labels.Set(namespace.GetLabels()))
+}
+
+// Objects reports whether the object selector matches any of these that exists.
+func (m *Matcher) Objects(objects ...*jsondoc.Node) bool {
+	return m.objects.Empty() || slices.ContainsFunc(objects, func(object *jsondoc.Node) bool {
+		return object != nil && m.objects.Matches(labelsOf{object.Get("metadata", "labels")})
+	})
+}
+
+// labelsOf lets a selector read labels in place.
+type labelsOf struct{ *jsondoc.Node }
+
+func (l labelsOf) Has(key string) bool   { return l.Node.Get(key) != nil }
+func (l labelsOf) Get(key string) string { return l.Node.Get(key).Text() }
+
+func (l labelsOf) Lookup(key string) (string, bool) {
+	value := l.Node.Get(key)
+	return value.Text(), value != nil
+}
+
+// User reports whether a caller is one of users or in one of groups. With
+// neither listed, everyone is.
+func User(users, groups []string, user *pb.User) bool {
+	return len(users)+len(groups) == 0 ||
+		slices.Contains(users, user.GetName()) ||
+		slices.ContainsFunc(user.GetGroups(), func(group string) bool { return slices.Contains(groups, group) })
+}
