@@ -1,0 +1,174 @@
+// Package review translates between the API server's AdmissionReviews and the
+// pipeline's requests and outcomes.
+package review
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/gateway/internal/admit"
+	"github.com/postern-dev/postern/gateway/internal/match"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+// MaxSize is the largest review: two objects of 3 MiB in which every byte is
+// escaped to six, and an envelope.
+const MaxSize = 40 << 20
+
+// maxDepth is how deeply the JSON decoder lets values nest.
+const maxDepth = 10_000
+
+const (
+	kind    = "AdmissionReview"
+	v1      = "admission.k8s.io/v1"
+	v1beta1 = "admission.k8s.io/v1beta1"
+)
+
+// ErrTooDeep is an object that the API server can just decode, but not inside a
+// review. It must be denied: an error would let it past a fail-open decider.
+var ErrTooDeep = fmt.Errorf("the object is nested more than %d levels deep", maxDepth-2)
+
+// Review is a request, and the API version in which to answer it.
+type Review struct {
+	APIVersion string
+	admit.Request
+}
+
+// envelope is an AdmissionReview of either version, whose objects stay text.
+type envelope struct {
+	APIVersion string   `json:"apiVersion"`
+	Kind       string   `json:"kind"`
+	Request    *request `json:"request"`
+}
+
+type request struct {
+	UID                string       `json:"uid"`
+	Kind               *pb.Kind     `json:"kind"`
+	Resource           *pb.Resource `json:"resource"`
+	SubResource        string       `json:"subResource"`
+	RequestKind        *pb.Kind     `json:"requestKind"`
+	RequestResource    *pb.Resource `json:"requestResource"`
+	RequestSubResource string       `json:"requestSubResource"`
+	Name               string       `json:"name"`
+	Namespace          string       `json:"namespace"`
+	Operation          string       `json:"operation"`
+	UserInfo           struct {
+		Username string              `json:"username"`
+		UID      string              `json:"uid"`
+		Groups   []string            `json:"groups"`
+		Extra    map[string][]string `json:"extra"`
+	} `json:"userInfo"`
+	Object    *jsondoc.Node `json:"object"`
+	OldObject *jsondoc.Node `json:"oldObject"`
+	DryRun    bool          `json:"dryRun"`
+	Options   *jsondoc.Node `json:"options"`
+}
+
+// Decode reads an AdmissionReview, and keeps no reference to body. Its errors
+// quote no values. With ErrTooDeep it returns enough of a Review to answer.
+func Decode(body []byte) (*Review, error) {
+	// The API server passes raw fields on as it got them, flaws and all.
+	if !utf8.Valid(body) {
+		body = bytes.ToValidUTF8(body, []byte("\uFFFD"))
+	}
+	var e envelope
+	if err := json.Unmarshal(body, &e, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
+		if err = describe(err); errors.Is(err, ErrTooDeep) && e.Request != nil {
+			return &Review{APIVersion: cmp.Or(e.APIVersion, v1), Request: admit.Request{UID: e.Request.UID}}, err
+		}
+		return nil, err
+	}
+	if e.Kind != kind || e.APIVersion != v1 && e.APIVersion != v1beta1 {
+		return nil, fmt.Errorf("kind and apiVersion are not %s and %s or %s", kind, v1, v1beta1)
+	}
+	if e.Request == nil {
+		return nil, errors.New("request is missing")
+	}
+	request, err := e.Request.translate()
+	if err != nil {
+		return nil, err
+	}
+	return &Review{APIVersion: e.APIVersion, Request: request}, nil
+}
+
+func describe(err error) error {
+	var syntax *jsontext.SyntacticError
+	var semantic *json.SemanticError
+	switch {
+	case errors.As(err, &syntax) && strings.Count(string(syntax.JSONPointer), "/") >= maxDepth-1:
+		return ErrTooDeep
+	case syntax != nil:
+		return fmt.Errorf("invalid JSON at byte %d", syntax.ByteOffset)
+	case errors.As(err, &semantic) && semantic.GoType != nil:
+		field := strings.ReplaceAll(strings.TrimPrefix(string(semantic.JSONPointer), "/"), "/", ".")
+		wanted := map[reflect.Kind]jsondoc.Kind{reflect.String: jsondoc.String, reflect.Bool: jsondoc.Bool, reflect.Slice: jsondoc.Array}
+		return fmt.Errorf("%s is not %s", cmp.Or(admit.Printable(field, 200), "the body"), cmp.Or(wanted[semantic.GoType.Kind()], jsondoc.Object))
+	}
+	return errors.New("invalid JSON")
+}
+
+func (r *request) translate() (admit.Request, error) {
+	operation, known := match.ParseOperation(r.Operation)
+	var problem string
+	switch {
+	case r.UID == "":
+		problem = "uid is missing"
+	case !known:
+		problem = "operation is not CREATE, UPDATE, DELETE or CONNECT"
+	case r.Resource.GetVersion() == "" || r.Resource.GetResource() == "":
+		problem = "resource lacks its version or resource"
+	case r.Kind.GetVersion() == "" || r.Kind.GetKind() == "":
+		problem = "kind lacks its version or kind"
+	case r.SubResource != "" && r.Name == "":
+		problem = "name is missing, so the subresource has no parent"
+	default:
+		problem = cmp.Or(
+			checkObject("object", r.Object, operation != pb.Operation_OPERATION_DELETE),
+			checkObject("oldObject", r.OldObject, operation == pb.Operation_OPERATION_DELETE || operation == pb.Operation_OPERATION_UPDATE))
+	}
+	if problem != "" {
+		return admit.Request{}, errors.New("request." + problem)
+	}
+
+	requested := &pb.Requested{Resource: r.RequestResource, Subresource: r.RequestSubResource, Kind: cmp.Or(r.RequestKind, r.Kind)}
+	if requested.Resource == nil {
+		requested.Resource, requested.Subresource = r.Resource, r.SubResource
+	}
+	return admit.Request{
+		UID: r.UID, Operation: operation, Resource: r.Resource, Subresource: r.SubResource, Kind: r.Kind, Requested: requested,
+		Namespace: r.Namespace, Name: r.Name, User: r.user(), DryRun: r.DryRun,
+		Object: r.Object, OldObject: r.OldObject, Options: r.Options.JSON(),
+	}, nil
+}
+
+func checkObject(field string, object *jsondoc.Node, wanted bool) string {
+	switch {
+	case wanted && object == nil:
+		return field + " is missing"
+	case wanted && object.Kind() != jsondoc.Object:
+		return field + " is not an object"
+	case !wanted && object != nil:
+		return field + " is set, but the operation has none"
+	}
+	return ""
+}
+
+func (r *request) user() *pb.User {
+	user := &pb.User{Name: r.UserInfo.Username, Uid: r.UserInfo.UID, Groups: r.UserInfo.Groups}
+	if len(r.UserInfo.Extra) > 0 {
+		user.Extra = make(map[string]*pb.Values, len(r.UserInfo.Extra))
+		for key, values := range r.UserInfo.Extra {
+			user.Extra[key] = &pb.Values{Values: values}
+		}
+	}
+	return user
+}
