@@ -1,0 +1,111 @@
+package register
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+)
+
+// excludedAnnotation records the gateway's own selector term, to tell it from those
+// that a platform adds.
+const excludedAnnotation = v1alpha1.Group + "/excluded-namespaces"
+
+// configuration serves for both phases: a validating one only lacks a field.
+type configuration = admissionv1.MutatingWebhookConfiguration
+
+// configurationType is one of the two kinds of webhook configuration.
+type configurationType struct {
+	phase v1alpha1.Phase
+	kind  string
+}
+
+func configurationTypes() []configurationType {
+	return []configurationType{
+		{v1alpha1.Mutate, "MutatingWebhookConfiguration"},
+		{v1alpha1.Validate, "ValidatingWebhookConfiguration"},
+	}
+}
+
+func (t configurationType) resource() schema.GroupVersionResource {
+	return admissionv1.SchemeGroupVersion.WithResource(strings.ToLower(t.kind) + "s")
+}
+
+// desired returns what a stored configuration, which may be empty, should become.
+func (t configurationType) desired(stored *configuration, entries []*Entry, gateway Gateway, caBundle []byte) *configuration {
+	desired := &configuration{ObjectMeta: *stored.ObjectMeta.DeepCopy()}
+	desired.APIVersion, desired.Kind, desired.Name = admissionv1.SchemeGroupVersion.String(), t.kind, gateway.Name
+	if isPaused(stored) {
+		return desired
+	}
+	metav1.SetMetaDataAnnotation(&desired.ObjectMeta, excludedAnnotation, strings.Join(gateway.Excluded, ","))
+	formerExclusion := exclusion(strings.Split(stored.Annotations[excludedAnnotation], ","))
+	for _, entry := range entries {
+		if entry.Phase != t.phase {
+			continue
+		}
+		webhook := entry.Webhook(gateway, caBundle)
+		if i := slices.IndexFunc(stored.Webhooks, func(w admissionv1.MutatingWebhook) bool { return w.Name == webhook.Name }); i >= 0 {
+			keepAddedTerms(webhook.NamespaceSelector, stored.Webhooks[i].NamespaceSelector, formerExclusion)
+		}
+		desired.Webhooks = append(desired.Webhooks, webhook)
+	}
+	return desired
+}
+
+// keepAddedTerms takes over the terms that a platform such as AKS has added, in
+// their stored order. It would only add them again.
+func keepAddedTerms(ours, stored *metav1.LabelSelector, formerExclusion metav1.LabelSelectorRequirement) {
+	has := func(terms []metav1.LabelSelectorRequirement, term metav1.LabelSelectorRequirement) bool {
+		return slices.ContainsFunc(terms, func(other metav1.LabelSelectorRequirement) bool { return equality.Semantic.DeepEqual(term, other) })
+	}
+	terms := slices.DeleteFunc(copyOrEmpty(stored).MatchExpressions, func(term metav1.LabelSelectorRequirement) bool {
+		return equality.Semantic.DeepEqual(term, formerExclusion) && !has(ours.MatchExpressions, term)
+	})
+	for _, term := range ours.MatchExpressions {
+		if !has(terms, term) {
+			terms = append(terms, term)
+		}
+	}
+	ours.MatchExpressions = terms
+}
+
+func sameConfiguration(a, b *configuration) bool {
+	return a.Name == b.Name && equality.Semantic.DeepEqual(a.Annotations, b.Annotations) && equality.Semantic.DeepEqual(a.Webhooks, b.Webhooks)
+}
+
+// sameDestinations reports whether two configurations call the same paths with
+// the same trust, whatever they send there.
+func sameDestinations(a, b *configuration) bool {
+	return a.Name == b.Name && slices.EqualFunc(a.Webhooks, b.Webhooks, func(x, y admissionv1.MutatingWebhook) bool {
+		return x.Name == y.Name && slices.Equal(x.ClientConfig.CABundle, y.ClientConfig.CABundle)
+	})
+}
+
+// write stores a configuration, unless it has changed since it was read.
+func (t configurationType) write(ctx context.Context, client dynamic.Interface, c *configuration) error {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(c)
+	if err != nil {
+		return err
+	}
+	object, resource := &unstructured.Unstructured{Object: content}, client.Resource(t.resource())
+	if c.ResourceVersion == "" {
+		_, err = resource.Create(ctx, object, metav1.CreateOptions{FieldManager: "postern"})
+	} else {
+		_, err = resource.Update(ctx, object, metav1.UpdateOptions{FieldManager: "postern"})
+	}
+	if err != nil {
+		return fmt.Errorf("writing %s %s: %w", t.kind, c.Name, err)
+	}
+	return nil
+}

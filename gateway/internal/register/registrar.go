@@ -1,0 +1,189 @@
+package register
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/postern-dev/postern/gateway/internal/watch"
+)
+
+const (
+	// headStart lets the other replicas learn of a change before its paths are called.
+	headStart = 200 * time.Millisecond
+	// followUp is how long API servers get to act on a configuration they have stored.
+	followUp = time.Second
+	// retryInterval paces failed writes, and any tug of war with another writer.
+	retryInterval = 2 * time.Second
+	writeTimeout  = 10 * time.Second
+)
+
+// Trust is the CA bundle that verifies the gateway.
+type Trust interface {
+	CABundle() []byte
+	// Changed is closed when next the bundle may have changed.
+	Changed() <-chan struct{}
+}
+
+// State compares the stored registration with the one that this replica wants.
+type State struct {
+	// Current: they are the same.
+	Current bool
+	// Servable: it calls only what this replica can answer. A replica with other
+	// settings than the writer's gets this far, so that a rollout can go on.
+	Servable bool
+	Paused   bool
+	// Err is why the last write failed.
+	Err error
+
+	revision int
+	caBundle []byte
+}
+
+// Registrar keeps the two webhook configurations in step with Paths. Every replica
+// runs one and watches; only the leader writes. Nothing is removed at shutdown.
+type Registrar struct {
+	client  dynamic.Interface
+	gateway Gateway
+	paths   *Paths
+	trust   Trust
+	log     *slog.Logger
+
+	leading atomic.Bool
+	state   atomic.Pointer[State]
+	wake    watch.Signal
+}
+
+// NewRegistrar returns a Registrar that does not lead yet.
+func NewRegistrar(client dynamic.Interface, gateway Gateway, paths *Paths, trust Trust, log *slog.Logger) *Registrar {
+	r := &Registrar{client: client, gateway: gateway, paths: paths, trust: trust, log: log, wake: watch.NewSignal()}
+	r.state.Store(new(State))
+	return r
+}
+
+// State returns the latest comparison.
+func (r *Registrar) State() State {
+	state := *r.state.Load()
+	state.Current = state.Current && state.revision == r.paths.current.Load().revision
+	return state
+}
+
+// Carries reports whether the API server has been told to trust a bundle.
+func (r *Registrar) Carries(_ context.Context, caBundle []byte) bool {
+	state := r.state.Load()
+	return state.Current && bytes.Equal(state.caBundle, caBundle)
+}
+
+// Lead makes this replica the writer until the context ends.
+func (r *Registrar) Lead(ctx context.Context) {
+	r.leading.Store(true)
+	r.wake.Raise()
+	<-ctx.Done()
+	r.leading.Store(false)
+}
+
+// Run compares, and writes if it leads, until the context ends. Call it once the
+// Deciders are fully known: an empty registration would switch every guard off.
+func (r *Registrar) Run(ctx context.Context) {
+	stores := map[configurationType]*watch.Store[configuration]{}
+	for _, t := range configurationTypes() {
+		stores[t] = watch.Start(ctx, r.client.Resource(t.resource()), watch.Named(r.gateway.Name), watch.As[configuration], r.wake)
+	}
+	for _, store := range stores {
+		if !store.Synced(ctx) {
+			return
+		}
+	}
+	var lastWrite time.Time
+	for ctx.Err() == nil {
+		trustChanged, l, before := r.trust.Changed(), r.paths.current.Load(), r.state.Load()
+		state := &State{revision: l.revision, caBundle: r.trust.CABundle(), Err: before.Err}
+		news := state.revision != before.revision || !bytes.Equal(state.caBundle, before.caBundle)
+		if news && before.revision > 0 && r.leading.Load() {
+			sleep(ctx, headStart)
+		}
+		writes := r.compare(stores, l.entries, state)
+		if news || state.Paused != before.Paused {
+			lastWrite = time.Time{}
+		}
+		if len(writes) > 0 && r.leading.Load() && time.Since(lastWrite) >= retryInterval {
+			lastWrite, state.Err = time.Now(), r.write(ctx, writes)
+			if apierrors.IsConflict(state.Err) { // the watch is about to bring the newer version
+				lastWrite, state.Err = time.Time{}, nil
+			}
+		}
+		r.announce(before, state)
+
+		var retry <-chan time.Time
+		if !state.Current {
+			retry = time.After(retryInterval / 4)
+		}
+		select {
+		case <-ctx.Done():
+		case <-l.replaced:
+		case <-trustChanged:
+		case <-r.wake:
+		case <-retry:
+		}
+	}
+}
+
+// compare fills in state, and returns the configurations that need writing.
+func (r *Registrar) compare(stores map[configurationType]*watch.Store[configuration], entries []*Entry, state *State) map[configurationType]*configuration {
+	writes := map[configurationType]*configuration{}
+	state.Servable = true
+	for t, store := range stores {
+		stored := store.Get(r.gateway.Name)
+		if stored == nil {
+			stored = new(configuration)
+		}
+		desired := t.desired(stored, entries, r.gateway, state.caBundle)
+		if !sameConfiguration(stored, desired) {
+			writes[t] = desired
+		}
+		state.Servable = state.Servable && sameDestinations(stored, desired)
+		state.Paused = state.Paused || isPaused(stored)
+	}
+	if state.Current = len(writes) == 0; state.Current {
+		state.Err = nil
+	} else if r.leading.Load() {
+		state.Servable = false // the writer need not settle for less
+	}
+	return writes
+}
+
+func (r *Registrar) write(ctx context.Context, writes map[configurationType]*configuration) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	for t, desired := range writes {
+		err = errors.Join(err, t.write(ctx, r.client, desired))
+	}
+	if err != nil && !apierrors.IsConflict(err) && !errors.Is(err, context.Canceled) {
+		r.log.Error("registration failed", "error", err)
+	}
+	return err
+}
+
+func (r *Registrar) announce(before, state *State) {
+	r.state.Store(state)
+	if state.Paused && !before.Paused {
+		r.log.Warn("paused: no request is reviewed until `postern resume`")
+	}
+	if state.Current && (!before.Current || before.revision != state.revision) {
+		r.log.Info("registration is current")
+		time.AfterFunc(followUp, func() { r.paths.settle(state.revision) })
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
