@@ -1,0 +1,145 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/postern-dev/postern/decider"
+	"github.com/postern-dev/postern/gateway/internal/admit"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+const (
+	// maxCalls bounds what one hanging decider can tie up.
+	maxCalls = 512
+	// largeRequest is the size from which requests wait for room to be copied.
+	largeRequest = 256 << 10
+	// unaryPeriod is how long a server without DecideStream is not asked for it again.
+	unaryPeriod = time.Minute
+)
+
+// Errors that say no more than that a call got no answer.
+var (
+	ErrUnreachable = errors.New("it cannot be reached")
+	ErrTimeout     = errors.New("it did not answer in time")
+)
+
+// Client calls one decider.
+type Client struct {
+	unusable   error
+	connection *connection
+	outgoing   *semaphore.Weighted
+	// repeatable deciders have no side effects, so a call in doubt can be made again.
+	repeatable bool
+	calls      atomic.Int32
+	unaryUntil atomic.Int64 // in Unix seconds
+}
+
+// Decide implements admit.Caller.
+func (c *Client) Decide(ctx context.Context, request *pb.DecisionRequest) (*pb.DecisionResponse, error) {
+	if c.unusable != nil {
+		return nil, c.unusable
+	}
+	defer c.calls.Add(-1)
+	if c.calls.Add(1) > maxCalls {
+		return nil, fmt.Errorf("%d calls to it are already waiting", maxCalls)
+	}
+	size := int64(len(request.GetObject()) + len(request.GetOldObject()) + len(request.GetParent()) + len(request.GetVia().GetObject()))
+	if size > decider.MaxMessageSize {
+		return nil, admit.ErrTooLarge
+	}
+	if size > largeRequest {
+		if err := c.outgoing.Acquire(ctx, size); err != nil {
+			return nil, errors.New("too many large requests are waiting")
+		}
+		defer c.outgoing.Release(size)
+	}
+	response, err := c.send(ctx, request)
+	if err != nil {
+		return nil, c.describe(ctx, err, size)
+	}
+	return response, nil
+}
+
+func (c *Client) send(ctx context.Context, request *pb.DecisionRequest) (*pb.DecisionResponse, error) {
+	unary := c.connection.service.Decide
+	if !c.repeatable {
+		// On a pooled stream that its server has just ended, nobody knows whether the
+		// request was handled. For a unary call gRPC does know, and resends if it was not.
+		return unary(ctx, request)
+	}
+	var response *pb.DecisionResponse
+	var err error
+	if until := c.unaryUntil.Load(); until != 0 && time.Now().Unix() < until {
+		response, err = unary(ctx, request)
+	} else if response, err = c.connection.streams.exchange(ctx, c.connection.service, request); status.Code(err) == codes.Unimplemented {
+		c.unaryUntil.Store(time.Now().Add(unaryPeriod).Unix())
+		response, err = unary(ctx, request)
+	}
+	if status.Code(err) == codes.Unavailable && ctx.Err() == nil {
+		return unary(ctx, request) // a replica that is going away is not picked again
+	}
+	return response, err
+}
+
+// Check asks whether a handler and its params would work. It returns the server's
+// objection, if it has one, or an error if it did not say.
+func (c *Client) Check(ctx context.Context, handler, params string) (objection string, err error) {
+	if c.unusable != nil {
+		return "", c.unusable
+	}
+	_, err = c.connection.service.Check(ctx, &pb.CheckRequest{Handler: handler, Params: params})
+	switch status.Code(err) {
+	case codes.OK, codes.Unimplemented:
+		return "", nil
+	case codes.NotFound, codes.InvalidArgument:
+		return cmp.Or(status.Convert(err).Message(), status.Code(err).String()), nil
+	}
+	return "", c.describe(ctx, err, 0)
+}
+
+// describe keeps the decider's own words, which may quote an object, out of logs.
+func (c *Client) describe(ctx context.Context, err error, size int64) error {
+	s := status.Convert(err)
+	switch {
+	case isTooLarge(s, size):
+		return admit.ErrTooLarge
+	case c.connection.empty.Load():
+		return admit.ErrNoEndpoints
+	case errors.Is(ctx.Err(), context.Canceled):
+		return errors.New("the API server stopped waiting")
+	case ctx.Err() != nil || s.Code() == codes.DeadlineExceeded:
+		return ErrTimeout
+	case s.Code() == codes.Unavailable && strings.Contains(s.Message(), "connection error: "):
+		return fmt.Errorf("%w: %s", ErrUnreachable, s.Message()) // gRPC's words
+	case s.Code() == codes.Unavailable:
+		return &admit.PrivateError{Public: ErrUnreachable, Detail: s.Message()}
+	}
+	return &admit.PrivateError{Public: fmt.Errorf("it answered with gRPC status %s", s.Code()), Detail: s.Message()}
+}
+
+// isTooLarge tells a refusal for size from the other things that its status code can
+// mean: a busy server, or an answer too large for the gateway.
+func isTooLarge(s *status.Status, size int64) bool {
+	if s.Code() != codes.ResourceExhausted && s.Code() != codes.OutOfRange {
+		return false
+	}
+	message := strings.ToLower(s.Message())
+	if strings.Contains(message, "received message") && strings.Contains(message, fmt.Sprintf("vs. %d", decider.MaxMessageSize)) {
+		return false // the gateway sends nothing that large, so this is about the answer
+	}
+	// The wordings of the Go, C, Node, Java and Rust servers.
+	return size > 1<<20 || slices.ContainsFunc([]string{"larger than max", "exceeds maximum size", "too large"}, func(wording string) bool {
+		return strings.Contains(message, wording)
+	})
+}

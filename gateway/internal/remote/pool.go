@@ -1,0 +1,97 @@
+// Package remote holds the gateway's gRPC connections to deciders.
+package remote
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/postern-dev/postern/decider"
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/admit"
+)
+
+// closeDelay outlasts every review that may still hold a replaced Decider.
+const closeDelay = 35 * time.Second
+
+// Options say how to reach each kind of endpoint.
+type Options struct {
+	// StockAddress is where the stock deciders run. If it is empty, DialStock
+	// reaches them.
+	StockAddress string
+	DialStock    func(context.Context) (net.Conn, error)
+	// WatchService reports a Service's ready HOST:PORTs until the context ends. If
+	// it is nil, the Service's DNS name is used.
+	WatchService func(ctx context.Context, service v1alpha1.Service, update func(addresses []string))
+	// TLS returns the configuration for calling the server with a name.
+	TLS func(serverName string, caBundle []byte) (*tls.Config, error)
+}
+
+// Pool has one connection to each endpoint in use.
+type Pool struct {
+	options Options
+	// outgoing bounds the copies that gRPC makes of large requests, one per decider.
+	outgoing *semaphore.Weighted
+
+	mu          sync.Mutex
+	connections map[string]*connection
+}
+
+// NewPool returns an empty pool.
+func NewPool(options Options) *Pool {
+	return &Pool{options: options, outgoing: semaphore.NewWeighted(decider.MaxMessageSize), connections: map[string]*connection{}}
+}
+
+// Client returns a decider's client, and starts to connect if nobody has. An
+// endpoint that cannot be used fails its own calls and holds up nothing else.
+func (p *Pool) Client(spec *v1alpha1.DeciderSpec) *Client {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	key := endpointKey(spec.Endpoint)
+	if p.connections[key] == nil {
+		c, err := p.connect(spec.Endpoint)
+		if err != nil {
+			return &Client{unusable: fmt.Errorf("%w: %w", ErrUnreachable, err)}
+		}
+		p.connections[key] = c
+	}
+	return &Client{connection: p.connections[key], outgoing: p.outgoing, repeatable: spec.SideEffects == v1alpha1.None}
+}
+
+// Keep closes, after a while, the connections that none of these deciders uses.
+func (p *Pool) Keep(deciders []*admit.Decider) {
+	used := map[string]bool{}
+	for _, d := range deciders {
+		used[endpointKey(d.Spec.Endpoint)] = true
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for key, c := range p.connections {
+		if !used[key] {
+			delete(p.connections, key)
+			time.AfterFunc(closeDelay, c.close)
+		}
+	}
+}
+
+// Close closes every connection in use.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.connections {
+		c.close()
+	}
+	clear(p.connections)
+}
+
+func endpointKey(endpoint *v1alpha1.Endpoint) string {
+	if endpoint == nil {
+		return ""
+	}
+	return fmt.Sprint(endpoint.Address, " ", endpoint.Service, " ", endpoint.TLS)
+}
