@@ -1,0 +1,65 @@
+// Package cli is the postern command line, one file to a command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/postern-dev/postern/gateway/internal/admit"
+)
+
+// errNegative ends a command that has worked, and has printed that the answer is
+// no: a denial, a failed test, a difference.
+var errNegative = errors.New("the answer is no")
+
+// Run runs a command line. Its exit status is 0 for yes, 1 for no and 2 for an error.
+func Run(ctx context.Context, version string, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:           "postern",
+		Short:         "An admission gateway for Kubernetes",
+		Long:          "Postern takes the API server's admission reviews and asks gRPC deciders to allow, deny or patch.",
+		Version:       version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(
+		serveCommand(version),
+		stockCommand(),
+		pauseCommand(),
+		resumeCommand(),
+		versionCommand(version),
+	)
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	} else if errors.Is(err, errNegative) {
+		return 1
+	}
+	for line := range strings.Lines(err.Error()) {
+		_, _ = fmt.Fprintln(stderr, "postern:", admit.Printable(strings.TrimSuffix(line, "\n"), 8<<10))
+	}
+	return 2
+}
+
+func versionCommand(version string) *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version",
+		Example: "  postern version",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "postern", version)
+			return err
+		},
+	}
+}

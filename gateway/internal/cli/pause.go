@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/postern-dev/postern/gateway/internal/register"
+)
+
+func pauseCommand() *cobra.Command {
+	return switchCommand(&cobra.Command{
+		Use:   "pause",
+		Short: "Stop all admission through Postern, in an emergency",
+		Long: `Empty Postern's webhook configurations, so that the API server calls no decider.
+This works while the gateway is down, and a running gateway leaves them empty
+until "postern resume".`,
+		Example: "  postern pause",
+	}, func(ctx context.Context, client dynamic.Interface, name string) (string, error) {
+		return `Paused: no request is reviewed until "postern resume".`, register.Pause(ctx, client, name)
+	})
+}
+
+func resumeCommand() *cobra.Command {
+	const patience = 15 * time.Second // a new leader may have to be elected first
+	return switchCommand(&cobra.Command{
+		Use:     "resume",
+		Short:   "Undo a pause",
+		Long:    "Let the gateway fill its webhook configurations again, and wait until it has.",
+		Example: "  postern resume",
+	}, func(ctx context.Context, client dynamic.Interface, name string) (string, error) {
+		if err := register.Resume(ctx, client, name); err != nil {
+			return "", err
+		}
+		err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+			return register.Resumed(ctx, client, name)
+		})
+		if wait.Interrupted(err) {
+			err = errors.New("the pause is lifted, but no gateway has registered yet: requests go unreviewed until one runs")
+		}
+		return "Resumed: the gateway has registered its webhooks.", err
+	})
+}
+
+func switchCommand(cmd *cobra.Command, throw func(ctx context.Context, client dynamic.Interface, name string) (report string, err error)) *cobra.Command {
+	cluster := new(kubeconfig)
+	cluster.bind(cmd.Flags())
+	name := cmd.Flags().String("name", defaultName, "`NAME` of the webhook configurations")
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		config, err := cluster.restConfig()
+		if err != nil {
+			return err
+		}
+		client, err := dynamic.NewForConfig(config)
+		if err != nil {
+			return err
+		}
+		report, err := throw(cmd.Context(), client, *name)
+		if err == nil {
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), report)
+		}
+		return err
+	}
+	return cmd
+}

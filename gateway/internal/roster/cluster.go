@@ -1,0 +1,143 @@
+package roster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/admit"
+	"github.com/postern-dev/postern/gateway/internal/manifest"
+	"github.com/postern-dev/postern/gateway/internal/watch"
+)
+
+// Resource is where Deciders live in the API.
+func Resource() schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: v1alpha1.Group, Version: v1alpha1.Version, Resource: v1alpha1.Resource}
+}
+
+// Member is one Decider of a cluster, and what the gateway has made of it.
+type Member struct {
+	Object *unstructured.Unstructured
+	// InForce is its latest valid version, and Spec that version's spec. Both are nil
+	// if it never had one.
+	InForce *admit.Decider
+	Spec    any
+	// Refused is what is wrong with its current version.
+	Refused error
+}
+
+// Cluster follows a cluster's Deciders. Each stands or falls by itself.
+type Cluster struct {
+	// Changed is raised after Members has changed.
+	Changed watch.Signal
+	members atomic.Pointer[map[string]Member]
+	apply   Apply
+	log     *slog.Logger
+}
+
+// FollowCluster applies all of a cluster's Deciders before it returns, and again
+// after each change until the context ends.
+func FollowCluster(ctx context.Context, client dynamic.Interface, apply Apply, log *slog.Logger) (*Cluster, error) {
+	resource := client.Resource(Resource())
+	if _, err := resource.List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+		return nil, fmt.Errorf("listing Deciders (install the chart, or give --deciders): %w", err)
+	}
+	changed := watch.NewSignal()
+	store := watch.Start(ctx, resource, metav1.ListOptions{}, func(object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+		object.SetManagedFields(nil)
+		return object, nil
+	}, changed)
+	if !store.Synced(ctx) {
+		return nil, ctx.Err()
+	}
+	c := &Cluster{Changed: watch.NewSignal(), apply: apply, log: log}
+	c.update(store.List())
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-changed:
+				c.update(store.List())
+			}
+		}
+	}()
+	return c, nil
+}
+
+// Members returns the Deciders, in no order.
+func (c *Cluster) Members() []Member { return slices.Collect(maps.Values(*c.members.Load())) }
+
+func (c *Cluster) update(objects []*unstructured.Unstructured) {
+	var before map[string]Member
+	if known := c.members.Load(); known != nil {
+		before = *known
+	}
+	members, edited := map[string]Member{}, before == nil || len(before) != len(objects)
+	var deciders []*admit.Decider
+	refused := 0
+	for _, object := range objects {
+		member, known := before[object.GetName()]
+		if !known || member.Object.GetUID() != object.GetUID() || member.Object.GetGeneration() != object.GetGeneration() {
+			member, edited = c.revise(member, object), true
+		}
+		member.Object = object
+		members[object.GetName()] = member
+		if member.InForce != nil {
+			deciders = append(deciders, member.InForce)
+		}
+		if member.Refused != nil {
+			refused++
+		}
+	}
+	if edited { // and not just given a status
+		c.apply(deciders, refused)
+		c.log.Info("deciders loaded", "count", len(deciders))
+	}
+	c.members.Store(&members)
+	if edited {
+		c.Changed.Raise()
+	}
+}
+
+// revise compiles a new version. If that fails, the last good one stays: this
+// replica's own or, after a restart, the one that the status remembers.
+func (c *Cluster) revise(member Member, object *unstructured.Unstructured) Member {
+	d, err := compile(object.GetName(), object.Object["spec"])
+	if err == nil {
+		return Member{InForce: d, Spec: object.Object["spec"]}
+	}
+	c.log.Error("deciders refused", "decider", object.GetName(), "error", err)
+	if member.InForce != nil && member.Object.GetUID() == object.GetUID() {
+		return Member{InForce: member.InForce, Spec: member.Spec, Refused: err}
+	}
+	remembered, _, _ := unstructured.NestedFieldNoCopy(object.Object, "status", "inForce")
+	if d, _ := compile(object.GetName(), remembered); d != nil {
+		return Member{InForce: d, Spec: remembered, Refused: err}
+	}
+	return Member{Refused: err}
+}
+
+func compile(name string, spec any) (*admit.Decider, error) {
+	if spec == nil {
+		return nil, errors.New("spec is missing")
+	}
+	object, err := jsondoc.From(map[string]any{
+		"apiVersion": v1alpha1.APIVersion, "kind": v1alpha1.Kind, "metadata": map[string]any{"name": name}, "spec": spec,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return manifest.Decider(object)
+}

@@ -1,0 +1,49 @@
+// Package roster follows the Deciders in files or in a cluster. Whatever goes wrong
+// with an edit, what was last good stays in force.
+package roster
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/postern-dev/postern/gateway/internal/admit"
+	"github.com/postern-dev/postern/gateway/internal/manifest"
+)
+
+// Apply puts deciders in force, and is told how many manifests are refused.
+type Apply func(deciders []*admit.Decider, refused int)
+
+// Load reads the Deciders in a file or folder: all of them, or none.
+func Load(path string) ([]*admit.Decider, error) {
+	documents, err := manifest.ReadPath(path)
+	if err != nil {
+		return nil, err
+	}
+	return manifest.Deciders(documents)
+}
+
+// FollowFiles applies the Deciders at a path before it returns, and again after
+// each change until the context ends.
+func FollowFiles(ctx context.Context, path string, apply Apply, log *slog.Logger) error {
+	fingerprint := manifest.Fingerprint(path)
+	inForce, err := Load(path)
+	if err != nil {
+		return fmt.Errorf("--deciders: %w", err)
+	}
+	apply(inForce, 0)
+	log.Info("deciders loaded", "count", len(inForce))
+
+	go manifest.Watch(ctx, path, fingerprint, func() {
+		deciders, err := Load(path)
+		if err != nil {
+			apply(inForce, 1)
+			log.Error("deciders refused", "error", err)
+			return
+		}
+		inForce = deciders
+		apply(inForce, 0)
+		log.Info("deciders loaded", "count", len(inForce))
+	})
+	return nil
+}

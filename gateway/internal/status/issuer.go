@@ -1,0 +1,88 @@
+package status
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/postern-dev/postern/gateway/internal/admit"
+	"github.com/postern-dev/postern/gateway/internal/certs"
+	"github.com/postern-dev/postern/gateway/internal/watch"
+)
+
+// Issuer keeps the certificates of deciders behind Services issued.
+type Issuer struct {
+	Certificates *certs.Store
+	Client       kubernetes.Interface
+	Deciders     func() []*admit.Decider
+	// Changed is raised when Deciders has changed.
+	Changed watch.Signal
+	Log     *slog.Logger
+
+	faults sync.Map // certs.DeciderSecret to error
+}
+
+// Run fills the teams' Secrets until the context ends.
+func (i *Issuer) Run(ctx context.Context) {
+	for {
+		rotated, interval := i.Certificates.Changed(), readyInterval
+		if !i.pass(ctx) {
+			interval = unreadyInterval
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-rotated:
+		case <-i.Changed:
+		case <-time.After(interval):
+		}
+	}
+}
+
+// pass reports whether every Secret is filled.
+func (i *Issuer) pass(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	done, filled := map[certs.DeciderSecret]bool{}, true
+	for _, d := range i.Deciders() {
+		secret, needed := secretOf(d)
+		if !needed || done[secret] {
+			continue
+		}
+		done[secret] = true
+		if err := i.Certificates.FillSecret(ctx, i.Client, secret); err == nil {
+			i.faults.Delete(secret)
+		} else if filled = false; ctx.Err() == nil {
+			if _, known := i.faults.Swap(secret, err); !known {
+				i.Log.Warn("a decider's certificate was not issued", "decider", d.Name, "error", err)
+			}
+		}
+	}
+	return filled
+}
+
+// Fault returns why a decider's Secret could not be filled at the last try.
+func (i *Issuer) Fault(d *admit.Decider) error {
+	secret, _ := secretOf(d)
+	fault, _ := i.faults.Load(secret)
+	err, _ := fault.(error)
+	return err
+}
+
+func secretOf(d *admit.Decider) (secret certs.DeciderSecret, needed bool) {
+	endpoint := d.Spec.Endpoint
+	if endpoint == nil || endpoint.Service == nil {
+		return secret, false
+	}
+	secret = certs.DeciderSecret{Namespace: endpoint.Service.Namespace, Service: endpoint.Service.Name}
+	if tls := endpoint.TLS; tls != nil {
+		if tls.Plaintext || tls.CABundle != nil {
+			return certs.DeciderSecret{}, false
+		}
+		secret.Name = tls.SecretName
+	}
+	return secret, true
+}
