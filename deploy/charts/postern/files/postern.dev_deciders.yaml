@@ -138,6 +138,53 @@ spec:
                   rule: has(self.address) != has(self.service)
                 - message: tls.secretName needs a service
                   rule: has(self.service) || !has(self.tls) || !has(self.tls.secretName)
+              exemptions:
+                description: Exemptions let some requests pass without the decider.
+                items:
+                  description: Exemption lets requests pass that meet everything it
+                    lists.
+                  properties:
+                    expires:
+                      description: |-
+                        Expires is when the exemption lapses, such as 2030-01-31T00:00:00Z. Left out,
+                        it never does.
+                      format: date-time
+                      type: string
+                    groups:
+                      description: Groups are the exempt callers' groups, beside Users.
+                      items:
+                        type: string
+                      type: array
+                    names:
+                      description: Names are the exempt objects' names; on a subresource,
+                        the parents'.
+                      items:
+                        type: string
+                      type: array
+                    namespaces:
+                      description: Namespaces are the exempt objects' namespaces.
+                      items:
+                        type: string
+                      type: array
+                    reason:
+                      description: Reason says why. Each use writes it to the API
+                        server's audit log.
+                      minLength: 1
+                      type: string
+                    users:
+                      description: Users are the exempt callers, beside those in Groups.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - reason
+                  type: object
+                  x-kubernetes-validations:
+                  - message: list users, groups, namespaces or names
+                    rule: has(self.users) || has(self.groups) || has(self.namespaces)
+                      || has(self.names)
+                maxItems: 256
+                type: array
               failurePolicy:
                 description: |-
                   FailurePolicy says what follows when the decider gives no usable answer:
@@ -175,6 +222,16 @@ spec:
                 items:
                   type: string
                 type: array
+              mode:
+                default: Enforce
+                description: |-
+                  Mode is Enforce (the default), Warn, which turns denials and patches into
+                  warnings, or Audit, which only logs and counts them and delays no request.
+                enum:
+                - Enforce
+                - Warn
+                - Audit
+                type: string
               namespaceSelector:
                 description: |-
                   NamespaceSelector matches the labels of the object's namespace. It does not
@@ -288,6 +345,13 @@ spec:
                   go by name.
                 format: int32
                 type: integer
+              reads:
+                description: |-
+                  Reads lists JSON Pointer prefixes: the decider sees only these parts of an
+                  object, and its type and name. Left out, it sees everything.
+                items:
+                  type: string
+                type: array
               reinvocationPolicy:
                 description: |-
                   ReinvocationPolicy is Never (the default) or IfNeeded, which gives a mutator
@@ -406,6 +470,13 @@ spec:
                 items:
                   type: string
                 type: array
+              writes:
+                description: |-
+                  Writes lists JSON Pointer prefixes: a patch that changes anything else is a
+                  failure. Left out, a mutator may change everything that it sees.
+                items:
+                  type: string
+                type: array
             required:
             - rules
             type: object
@@ -474,6 +545,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              inForce:
+                description: |-
+                  InForce is the last valid spec. It stays in force while an edit is refused,
+                  also across restarts of the gateway.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
             type: object
         required:
         - spec
