@@ -27,13 +27,10 @@ func Run(ctx context.Context, version string, args []string, stdin io.Reader, st
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(
-		serveCommand(version),
-		stockCommand(),
-		pauseCommand(),
-		resumeCommand(),
-		versionCommand(version),
-	)
+	addGroup(root, "Run the gateway:", serveCommand(version), stockCommand(), pauseCommand(), resumeCommand())
+	addGroup(root, "Try a policy:", trialCommands()...)
+	addGroup(root, "Write a decider:", authorCommands(version)...)
+	root.AddCommand(versionCommand(version))
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
@@ -49,6 +46,14 @@ func Run(ctx context.Context, version string, args []string, stdin io.Reader, st
 		_, _ = fmt.Fprintln(stderr, "postern:", admit.Printable(strings.TrimSuffix(line, "\n"), 8<<10))
 	}
 	return 2
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
 }
 
 func versionCommand(version string) *cobra.Command {
