@@ -36,7 +36,6 @@ BUF := $(call tool,buf,1.66.0,buf,github.com/bufbuild/buf/cmd/buf)
 GOLANGCI_LINT := $(call tool,golangci-lint,2.12.2,golangci-lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint)
 GRPCURL := $(call tool,grpcurl,1.9.3,grpcurl,github.com/fullstorydev/grpcurl/cmd/grpcurl)
 HELM := $(call tool,helm,4.2.0,kubernetes-helm,helm.sh/helm/v4/cmd/helm)
-PROMTOOL := $(call tool,promtool,2.34.0,prometheus,github.com/prometheus/prometheus/cmd/promtool@v0.305.0)
 PROTOC_GEN_GO := $(call tool,protoc-gen-go,1.36.12,,google.golang.org/protobuf/cmd/protoc-gen-go)
 PROTOC_GEN_GO_GRPC := $(call tool,protoc-gen-go-grpc,1.6.2,,google.golang.org/grpc/cmd/protoc-gen-go-grpc)
 
