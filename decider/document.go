@@ -3,6 +3,7 @@ package decider
 import (
 	"cmp"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/grpc/codes"
 
@@ -20,14 +21,16 @@ type document struct {
 	edits    int
 }
 
-// The API server passes embedded raw objects on as they were written.
-var allowDuplicateNames = jsontext.AllowDuplicateNames(true)
+// lenient accepts the duplicate names and lone surrogates that the API server
+// passes on in embedded raw objects. Failing on them would be a way past a
+// decider that fails open.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 func (d *document) value() Value {
 	if !d.parsed && d.text != "" {
 		d.parsed = true
 		var err error
-		if d.root, err = jsondoc.Parse(d.text, allowDuplicateNames); err != nil {
+		if d.root, err = jsondoc.Parse(d.text, lenient); err != nil {
 			d.req.inputErr = cmp.Or(d.req.inputErr, failf(codes.InvalidArgument, "%s: %w", d.name, err))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -15,7 +16,8 @@ import (
 // process left behind, but never a live socket or another kind of file.
 func Listen(address string) (net.Listener, error) {
 	path, isUnix := strings.CutPrefix(address, "unix://")
-	if _, _, err := net.SplitHostPort(address); isUnix && path == "" || !isUnix && err != nil {
+	_, port, _ := net.SplitHostPort(address)
+	if _, err := strconv.ParseUint(port, 10, 16); isUnix && path == "" || !isUnix && err != nil {
 		return nil, fmt.Errorf("address %q is neither HOST:PORT nor unix:///PATH", address)
 	}
 	if !isUnix {

@@ -78,7 +78,7 @@ func (s Settings) Run(ctx context.Context, h Handlers, options ...Option) error 
 	config.tlsDir, config.plaintext = cmp.Or(s.TLSDir, config.tlsDir), s.Plaintext || config.plaintext
 	primary, err := open(cmp.Or(s.Listen, defaultListen), h, config)
 	if err != nil {
-		return fmt.Errorf("--listen: %w", err)
+		return err
 	}
 	servers := []*server{primary}
 	facts := []slog.Attr{slog.String("address", primary.listener.Addr().String()), slog.Any("handlers", h.names())}

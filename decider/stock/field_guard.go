@@ -10,12 +10,8 @@ import (
 	"github.com/postern-dev/postern/decider/jsondoc"
 )
 
-// Bounds on a denial: an update can change any number of fields, and a custom
-// resource's keys can have any length.
-const (
-	maxNamedFields = 10
-	maxFieldLength = 400
-)
+// maxFieldLength bounds a denial: a custom resource's keys can have any length.
+const maxFieldLength = 400
 
 type fieldGuardParams struct {
 	// Allow holds JSON Pointers. An empty list freezes the object.

@@ -8,6 +8,9 @@ import (
 	"github.com/postern-dev/postern/decider"
 )
 
+// maxNamedFields bounds a denial: any number of fields can be at fault.
+const maxNamedFields = 10
+
 // Handlers returns the stock deciders, by the name that a Decider gives.
 func Handlers() decider.Handlers {
 	return decider.Handlers{
