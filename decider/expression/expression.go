@@ -1,0 +1,92 @@
+// Package expression evaluates CEL about a DecisionRequest, with the libraries
+// and cost limits of Kubernetes.
+//
+// An expression sees object, oldObject, request and namespaceObject, as in a
+// ValidatingAdmissionPolicy, and also parent and changes. Compiled expressions
+// are safe for concurrent use. No environment is built until the first one is
+// compiled.
+package expression
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/google/cel-go/cel"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+)
+
+// Condition is an expression that is true or false.
+type Condition struct {
+	program
+	portable bool
+}
+
+// Message is an expression that gives a string.
+type Message struct{ program }
+
+type program struct {
+	source      string
+	plan        cel.Program
+	readsParent bool
+}
+
+// CompileCondition compiles a condition. An error gives line and column.
+func CompileCondition(source string) (*Condition, error) {
+	p, checked, err := compile(source, cel.BoolType)
+	if err != nil {
+		return nil, err
+	}
+	return &Condition{p, isPortable(source, checked)}, nil
+}
+
+// CompileMessage compiles a message. An error gives line and column.
+func CompileMessage(source string) (*Message, error) {
+	p, _, err := compile(source, cel.StringType)
+	if err != nil {
+		return nil, err
+	}
+	return &Message{p}, nil
+}
+
+// Portable reports whether the condition may go into a webhook configuration:
+// kube-apiserver 1.30 accepts it, and it reads nothing but object, oldObject
+// and the request's userInfo, operation and namespace.
+func (c *Condition) Portable() bool { return c.portable }
+
+// ReadsParent reports whether the condition uses the variable parent.
+func (c *Condition) ReadsParent() bool { return c.readsParent }
+
+func compile(source string, want *cel.Type) (program, *cel.Ast, error) {
+	if strings.TrimSpace(source) == "" {
+		return program{}, nil, errors.New("must not be empty")
+	}
+	env := environments().StoredExpressionsEnv()
+	checked, issues := env.Compile(source)
+	if issues.Err() != nil {
+		return program{}, nil, explain(issues)
+	}
+	switch got := checked.OutputType(); {
+	case got.IsExactType(cel.DynType):
+		return program{}, nil, fmt.Errorf("must give a %s, but its type is unknown until it runs: wrap it in %[1]s()", want)
+	case !got.IsExactType(want):
+		return program{}, nil, fmt.Errorf("must give a %s, not %s", want, got)
+	}
+	plan, err := env.Program(checked, cel.InterruptCheckFrequency(celconfig.CheckFrequency))
+	return program{source, plan, inputsOf(checked)[varParent]}, checked, err
+}
+
+// explain words the first fault on one line. The others mostly follow from it.
+func explain(issues *cel.Issues) error {
+	first := issues.Errors()[0]
+	message := strings.TrimSuffix(first.Message, " (in container '')")
+	for _, name := range []string{"authorizer", "params", "variables"} {
+		if message == "undeclared reference to '"+name+"'" {
+			message = "there is no " + name + " here: use object, oldObject, request, namespaceObject, parent or changes"
+		}
+	}
+	if first.Location.Line() < 1 {
+		return errors.New(message)
+	}
+	return fmt.Errorf("line %d, column %d: %s", first.Location.Line(), first.Location.Column()+1, message)
+}
