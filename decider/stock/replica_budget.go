@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -72,6 +70,10 @@ func enforceBudget(_ context.Context, req *decider.Request, params replicaBudget
 	if err != nil {
 		return decider.Denyf("%s cannot be held to the budget: %v", req.DisplayName(), err)
 	}
+	// If the count is all that changes, fewer Pods use less, whatever their size.
+	if now.replicas < was.replicas && specChanges(req) == 1 {
+		return decider.Allow()
+	}
 	var violations []decider.Violation
 	if params.MaxReplicas != nil && now.replicas > max(*params.MaxReplicas, was.replicas) {
 		violations = append(violations, decider.Violation{
@@ -100,6 +102,15 @@ func mayAddLoad(req *decider.Request) bool {
 	_, group, _ := strings.Cut(kind, ".")
 	builtIn := kind != "" && (!strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io"))
 	return !builtIn || req.Subresource == "scale" || replicaCounters[kind] != nil
+}
+
+func specChanges(req *decider.Request) (count int) {
+	for _, change := range req.Changes() {
+		if strings.HasPrefix(change, "/spec/") {
+			count++
+		}
+	}
+	return count
 }
 
 // workload is a number of like Pods.
@@ -194,9 +205,6 @@ func (b budget) check(now, was workload) (violations []decider.Violation) {
 		return nil
 	}
 	if !now.pod.Exists() {
-		if now.replicas <= was.replicas && !was.pod.Exists() {
-			return nil
-		}
 		return []decider.Violation{{Message: "it has no Pod template to read " + b.resource + " limits from"}}
 	}
 	limit, oldLimit := podLimit(now.pod, b.resource), podLimit(was.pod, b.resource)
@@ -213,73 +221,4 @@ func (b budget) check(now, was workload) (violations []decider.Violation) {
 			"%d × %s of %s is %s, over the budget of %s", now.replicas, spell(limit.amount), b.resource, spell(total), spell(allowed))})
 	}
 	return violations
-}
-
-// limit is the most of one resource that a Pod may use.
-type limit struct {
-	amount    resource.Quantity
-	unlimited []decider.Value // the containers that amount leaves out
-}
-
-// podLimit adds up as the scheduler does. Init containers run one at a time,
-// each beside the sidecars before it; the rest run together. A limit on the Pod
-// replaces its containers', and overhead comes on top.
-func podLimit(pod decider.Value, name string) (l limit) {
-	limitOf := func(holder decider.Value) resource.Quantity {
-		amount, _ := parseQuantity(holder.Get("resources", "limits", name).JSON())
-		return amount
-	}
-	// To the kubelet, a limit of zero is no limit.
-	if l.amount = limitOf(pod); l.amount.IsZero() {
-		var startup resource.Quantity
-		for _, list := range []string{"initContainers", "containers"} {
-			for container := range pod.Get(list).Items() {
-				amount := limitOf(container)
-				if amount.IsZero() {
-					l.unlimited = append(l.unlimited, container)
-				}
-				if list == "containers" || container.Get("restartPolicy").Text() == "Always" {
-					l.amount.Add(amount)
-				} else if amount.Add(l.amount); amount.Cmp(startup) > 0 {
-					startup = amount
-				}
-			}
-		}
-		if startup.Cmp(l.amount) > 0 {
-			l.amount = startup
-		}
-	}
-	overhead, _ := parseQuantity(pod.Get("overhead", name).JSON())
-	l.amount.Add(overhead)
-	return l
-}
-
-// plainQuantity bounds digits and exponent: arithmetic on 1e999999999 would not
-// end, and a custom resource may hold any string.
-var plainQuantity = regexp.MustCompile(`^\+?(\d{1,40}\.?\d{0,40}|\.\d{1,40})([a-zA-Z]{0,2}|[eE][-+]?\d{1,2})$`)
-
-// parseQuantity reads a JSON string or number that is a quantity and not
-// negative. For anything else it returns zero and false.
-func parseQuantity(json string) (resource.Quantity, bool) {
-	text := strings.Trim(json, `"`)
-	if !plainQuantity.MatchString(text) {
-		return resource.Quantity{}, false
-	}
-	amount, err := resource.ParseQuantity(text)
-	return amount, err == nil
-}
-
-// times never overflows: a Quantity grows into a big number.
-func times(amount resource.Quantity, n int64) resource.Quantity {
-	product := amount.DeepCopy()
-	product.Mul(n)
-	return product
-}
-
-func spell(amount resource.Quantity) string {
-	// Beyond the largest suffix, String drops the zeros that it cannot name.
-	if amount.CmpInt64(math.MaxInt64) > 0 {
-		return fmt.Sprintf("%.3g", amount.AsApproximateFloat64())
-	}
-	return amount.String()
 }

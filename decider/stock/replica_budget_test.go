@@ -111,6 +111,7 @@ func TestReplicaBudget(t *testing.T) {
 		"a custom edit, with no path": {update(widget(1), widget(5)), memory, "params give no replicasPath"},
 		"no template":                 {create(opaque), memory, "no Pod template"},
 		"no template, scaled down":    {scale(opaque, 2), memory, allowed},
+		"no template, edited":         {update(opaque, object("example.com/v1", "Database", "replicas: 2, memory: 1Ti")), memory, "no Pod template"},
 		"no template needed":          {create(opaque), "maxReplicas: 3", allowed},
 		"a count that is none":        {create(object("example.com/v1", "Database", `replicas: "9"`)), "maxReplicas: 3", "spec.replicas is not a count"},
 		"a DaemonSet":                 {create(daemons), memory, "a DaemonSet has no replica count"},
