@@ -184,15 +184,10 @@ func listChanges(m *posternv1.DecisionRequest) {
 	if m.Operation != posternv1.Operation_OPERATION_UPDATE {
 		return
 	}
-	old, object := jsondoc.Trust(m.OldObject), jsondoc.Trust(m.Object)
-	finalizers := jsondoc.Path{"metadata", "finalizers"}
-	had, has := old.Get(finalizers...).Strings(), object.Get(finalizers...).Strings()
-	m.Finalizing = old.Get("metadata", "deletionTimestamp").Exists() && len(has) < len(had) &&
-		!slices.ContainsFunc(has, func(name string) bool { return !slices.Contains(had, name) })
-	for _, change := range jsondoc.Changes(old, object,
-		jsondoc.Path{"metadata", "selfLink"}, jsondoc.Path{"metadata", "resourceVersion"}, jsondoc.Path{"metadata", "generation"}) {
+	var changes []jsondoc.Path
+	changes, m.Finalizing = jsondoc.DescribeUpdate(jsondoc.Trust(m.OldObject), jsondoc.Trust(m.Object))
+	for _, change := range changes {
 		m.Changes = append(m.Changes, change.String())
-		m.Finalizing = m.Finalizing && change.Within(finalizers)
 	}
 }
 

@@ -96,3 +96,17 @@ func (n *Node) Delete(path ...string) bool {
 	parent.children = slices.Concat(parent.children[:i], parent.children[i+1:])
 	return true
 }
+
+// DeleteMembers removes the members of an object for which unwanted is true.
+func (n *Node) DeleteMembers(unwanted func(name string, value *Node) bool) {
+	if n.Kind() != Object {
+		return
+	}
+	var kept []child
+	for _, c := range n.unfold() {
+		if !unwanted(c.name, c.value) {
+			kept = append(kept, c)
+		}
+	}
+	n.children = kept
+}

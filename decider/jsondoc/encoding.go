@@ -79,7 +79,7 @@ func (n *Node) Decode(into any, options ...json.Options) error {
 	if n == nil {
 		return nil
 	}
-	return json.Unmarshal([]byte(n.JSON()), into, append(options, jsontext.AllowDuplicateNames(true))...)
+	return json.Unmarshal([]byte(n.JSON()), into, append(options, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))...)
 }
 
 // JSON returns the value as text, and "" if it is missing.
@@ -91,7 +91,7 @@ func (n *Node) JSON() string {
 		return n.text
 	}
 	var out strings.Builder
-	out.Grow(n.size())
+	out.Grow(n.Size())
 	n.write(&out)
 	return out.String()
 }
@@ -105,14 +105,17 @@ func (n *Node) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// size is at least the length of the value's text.
-func (n *Node) size() int {
+// Size is about the length of the value's text, and never less, without making that text.
+func (n *Node) Size() int {
+	if n == nil {
+		return 0
+	}
 	if !n.unfolded {
 		return len(n.text)
 	}
 	size := len("{}")
 	for _, c := range n.children {
-		size += len(c.quotedName) + len(":,") + c.value.size()
+		size += len(c.quotedName) + len(":,") + c.value.Size()
 	}
 	return size
 }

@@ -131,7 +131,7 @@ func (p Patch) Apply(doc *Node) (*Node, error) {
 	copied := 0
 	for i, op := range p {
 		if source := doc.Get(op.From...); op.Verb == Copy && source != nil {
-			if copied += source.size(); copied > maxCopied {
+			if copied += source.Size(); copied > maxCopied {
 				return nil, fmt.Errorf("operation %d: the patch copies more than %d MiB", i, maxCopied>>20)
 			}
 		}

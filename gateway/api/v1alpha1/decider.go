@@ -78,6 +78,12 @@ type DeciderSpec struct {
 	// NamespaceSelector matches the labels of the object's namespace. It does not
 	// filter cluster-scoped objects other than Namespaces.
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+	// MatchConditions are CEL expressions that must all be true. They see object,
+	// oldObject, request, namespaceObject, parent and changes, with nothing hidden.
+	// +kubebuilder:validation:MaxItems=60
+	// +listType=map
+	// +listMapKey=name
+	MatchConditions []MatchCondition `json:"matchConditions,omitempty"`
 	// Users limits the decider to requests from these users, or from Groups.
 	Users []string `json:"users,omitempty"`
 	// Groups limits the decider to requests from these groups, or from Users.
@@ -122,6 +128,14 @@ type DeciderSpec struct {
 	IncludeManagedFields bool `json:"includeManagedFields,omitempty"`
 }
 
+// MatchCondition narrows the requests that a decider gets.
+type MatchCondition struct {
+	// Name identifies the condition in explanations and errors.
+	Name string `json:"name"`
+	// Expression is CEL that is true or false.
+	Expression string `json:"expression"`
+}
+
 // Exemption lets requests pass that meet everything it lists.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.users) || has(self.groups) || has(self.namespaces) || has(self.names)",message="list users, groups, namespaces or names"
@@ -156,6 +170,18 @@ type Endpoint struct {
 	// TLS adjusts how calls are secured. By default they use mutual TLS, except
 	// over loopback and Unix sockets.
 	TLS *TLS `json:"tls,omitempty"`
+}
+
+// IssuedSecret returns the name of the Secret that the gateway fills for an endpoint,
+// or "" if it issues no certificate for it.
+func (e *Endpoint) IssuedSecret() string {
+	switch {
+	case e == nil || e.Service == nil || e.TLS != nil && (e.TLS.Plaintext || e.TLS.CABundle != nil):
+		return ""
+	case e.TLS != nil && e.TLS.SecretName != "":
+		return e.TLS.SecretName
+	}
+	return e.Service.Name + "-postern-tls"
 }
 
 // Service names a port of a Kubernetes Service.

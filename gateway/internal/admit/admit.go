@@ -92,6 +92,7 @@ func (r *review) candidates(seats []Seat) []candidate {
 			r.explain(seat.Decider, "the namespace is excluded")
 		case !match.User(seat.Spec.Users, seat.Spec.Groups, r.User):
 			r.explain(seat.Decider, "the caller is not in users or groups")
+		case seat.Lane != "" && seat.Lane != route.Lane:
 		case route.Projected && seat.Projected:
 			projected = append(projected, candidate{seat.Decider, true})
 		case !route.Projected && seat.Direct:

@@ -3,10 +3,13 @@ package admit
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/postern-dev/postern/decider/expression"
+	"github.com/postern-dev/postern/decider/jsondoc"
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/match"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
@@ -73,8 +76,29 @@ func (r *review) selects(ctx context.Context, c candidate) (v *view, namespace *
 	if byParent && !c.Matcher.Objects(parent) {
 		return nil, nil, "objectSelector does not match the parent", nil
 	}
+	if c.Matcher.Conditions != nil {
+		if mismatch, err = r.unmetCondition(ctx, c, namespace, parent); mismatch != "" || err != nil {
+			return nil, nil, mismatch, err
+		}
+	}
 	v, err = r.view(ctx, c.projected, lensOf(c.Decider), parent)
 	return v, namespace, "", err
+}
+
+// unmetCondition hides nothing from the conditions, just as the API server would not.
+func (r *review) unmetCondition(ctx context.Context, c candidate, namespace *pb.NamespaceInfo, parent *jsondoc.Node) (string, error) {
+	whole, err := r.view(ctx, c.projected, lens{secrets: true, managedFields: true}, parent)
+	if err != nil {
+		return "", err
+	}
+	name, err := c.Matcher.Conditions.Unmet(ctx, r.decisionRequest(c.Decider, whole, namespace))
+	if failure := new(expression.Error); errors.As(err, &failure) && !r.is("", "secrets") {
+		err = &PrivateError{Public: err, Detail: failure.Detail}
+	}
+	if name == "" {
+		return "", err
+	}
+	return fmt.Sprintf("match condition %q is false", name), nil
 }
 
 func (r *review) decisionRequest(d *Decider, v *view, namespace *pb.NamespaceInfo) *pb.DecisionRequest {

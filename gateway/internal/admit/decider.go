@@ -39,6 +39,8 @@ func (d *Decider) FailsClosed() bool { return d.Enforces() && d.Spec.FailurePoli
 type Seat struct {
 	*Decider
 	Direct, Projected bool
+	// Lane, if set, is the only one whose requests the seat is for.
+	Lane match.Lane
 }
 
 // Seats gives each decider of a phase a seat for all of its routes.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -141,17 +140,4 @@ func DescribeNamespace(name string, namespace *jsondoc.Node) *pb.NamespaceInfo {
 		info.Labels["kubernetes.io/metadata.name"] = name
 	}
 	return info
-}
-
-// startsDecider reports whether a decider with no endpoint needs this request in
-// order to get one.
-func (r *review) startsDecider(d *Decider) bool {
-	endpoint := d.Spec.Endpoint
-	if endpoint == nil || endpoint.Service == nil || endpoint.Service.Namespace != r.Namespace {
-		return false
-	}
-	creates := r.Operation == pb.Operation_OPERATION_CREATE
-	return r.is("", "pods") && creates && slices.Contains([]string{"", subresource.Binding}, r.Subresource) ||
-		r.is("", "pods") && r.Subresource == subresource.Status && !r.target.ChangesMetadata ||
-		r.is("", "endpoints") || r.is("discovery.k8s.io", "endpointslices")
 }

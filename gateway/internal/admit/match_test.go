@@ -2,6 +2,7 @@ package admit_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -206,4 +207,22 @@ func TestSideEffectsAreSkippedOnADryRun(t *testing.T) {
 	}
 	assert.NotNil(t, recorded(t, "pods.CREATE").Seen(rules("CREATE", "pods"), "sideEffects: Some"))
 	assert.NotNil(t, recorded(t, "pods.CREATE.dryrun").Seen(rules("CREATE", "pods"), "sideEffects: NoneOnDryRun"))
+}
+
+func TestMatchConditions(t *testing.T) {
+	when := func(expression string) string {
+		return "matchConditions: [{name: c, expression: '" + expression + "'}]"
+	}
+	exec, scale := rules("CONNECT", "pods/exec"), rules("UPDATE", "deployments")
+	assert.NotNil(t, recorded(t, "pods.exec.CONNECT").Seen(exec, when(`parent.metadata.name == "checkout-0"`)))
+	assert.Nil(t, recorded(t, "pods.exec.CONNECT").Seen(exec, when(`parent.metadata.name == "other"`)))
+	assert.NotNil(t, recorded(t, "deployments.scale.UPDATE").Seen(scale, when(`object.kind == "Deployment" && "/spec/replicas" in changes`), "reads: []"))
+
+	failing := recorded(t, "pods.CREATE").Run(decider(t, "a", allow(), rules("CREATE", "pods"), when(`object.spec[object.metadata.name] == 1`)))
+	assert.Contains(t, failing.Refusal.Message, `a failed: match condition "c"`)
+	assert.Contains(t, failing.Refusal.Message, "checkout-0")
+	assert.NotContains(t, failing.Results[0].Err.Error(), "checkout-0", "that is for logs")
+
+	padded := recorded(t, "widgets.CREATE").Set("/object/spec/list", "["+strings.Repeat("0,", 2000)+"0]")
+	assert.NotNil(t, padded.Seen(rules("CREATE", "widgets"), "failurePolicy: Ignore", when(`object.spec.list.exists(a, object.spec.list.exists(b, a != b))`)))
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/postern-dev/postern/gateway/internal/subresource"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
@@ -103,7 +104,7 @@ func (r *review) fail(result *Result, err error) {
 		result.Status, result.code = Gone, Conflict
 	case errors.Is(err, ErrGone) || errors.Is(err, errReplaced):
 		result.Status = Skipped
-	case !d.FailsClosed() || errors.Is(err, ErrNoEndpoints) && r.startsDecider(d):
+	case !d.FailsClosed() || r.revives(d, err):
 		result.Status = FailedOpen
 		result.warn("failed, and the request went on without it: " + result.Why)
 	case r.isEviction():
@@ -111,6 +112,21 @@ func (r *review) fail(result *Result, err error) {
 	default:
 		result.code = Internal
 	}
+}
+
+// revives reports whether a decider that has failed needs this request to recover.
+func (r *review) revives(d *Decider, err error) bool {
+	endpoint := d.Spec.Endpoint
+	if endpoint == nil || endpoint.Service == nil || endpoint.Service.Namespace != r.Namespace {
+		return false
+	}
+	if r.is("", "secrets") { // without its certificate it is ready, yet cannot be called
+		return r.Operation == pb.Operation_OPERATION_UPDATE && r.Name == endpoint.IssuedSecret()
+	}
+	startsPod := r.Operation == pb.Operation_OPERATION_CREATE && (r.Subresource == "" || r.Subresource == subresource.Binding)
+	reportsOnPod := r.Subresource == subresource.Status && !r.target.ChangesMetadata
+	return errors.Is(err, ErrNoEndpoints) &&
+		(r.is("", "pods") && (startsPod || reportsOnPod) || r.is("", "endpoints") || r.is("discovery.k8s.io", "endpointslices"))
 }
 
 // WithDetail returns an error's text with its private part.

@@ -105,6 +105,16 @@ func TestDeciderWithoutEndpointsLetsItsOwnPodsStart(t *testing.T) {
 	}
 }
 
+func TestDeciderDoesNotBlockItsOwnCertificate(t *testing.T) {
+	down := decider(t, "a", admittest.Fail(errors.New("handshake")), rules(`"*"`, "secrets"), "endpoint: {service: {name: guard, namespace: shop}}")
+	update := func(name string) *admit.Outcome {
+		secret := `{"metadata":{"name":"` + name + `"}}`
+		return recorded(t, "secrets.CREATE").Set("/operation", `"UPDATE"`).Set("/object", secret).Set("/oldObject", secret).Run(down)
+	}
+	assert.Nil(t, update("guard-postern-tls").Refusal)
+	assert.NotNil(t, update("other").Refusal)
+}
+
 func TestWarnModeOnlyWarns(t *testing.T) {
 	spec := []string{rules("CREATE", "pods"), "mode: Warn", mutate}
 	outcome := recorded(t, "pods.CREATE").Run(

@@ -3,7 +3,6 @@ package admit
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -71,8 +70,8 @@ func (r *review) view(ctx context.Context, projected bool, l lens, parent *jsond
 		v.parent = ""
 	}
 	if v.operation == pb.Operation_OPERATION_UPDATE {
-		changes := jsondoc.Changes(v.oldSubject, v.subject, jsondoc.Bookkeeping()...)
-		v.changes, v.finalizing = l.pointers(changes), r.onlyRemovesFinalizers(v, changes)
+		changes, finalizing := jsondoc.DescribeUpdate(v.oldSubject, v.subject)
+		v.changes, v.finalizing = l.pointers(changes), finalizing
 	}
 	r.views = append(r.views, v)
 	return v, nil
@@ -114,18 +113,4 @@ func projectedOptions(object *jsondoc.Node, operation pb.Operation) (string, err
 		}
 	}
 	return options.JSON(), nil
-}
-
-func (r *review) onlyRemovesFinalizers(v *view, changes []jsondoc.Path) bool {
-	if len(changes) == 0 || !v.oldSubject.Get("metadata", "deletionTimestamp").Exists() {
-		return false
-	}
-	list := jsondoc.Path{"metadata", "finalizers"}
-	if r.Subresource == "finalize" {
-		list = jsondoc.Path{"spec", "finalizers"}
-	}
-	before, after := v.oldSubject.Get(list...).Strings(), v.subject.Get(list...).Strings()
-	return len(after) < len(before) &&
-		!slices.ContainsFunc(changes, func(change jsondoc.Path) bool { return !change.Within(list) }) &&
-		!slices.ContainsFunc(after, func(finalizer string) bool { return !slices.Contains(before, finalizer) })
 }

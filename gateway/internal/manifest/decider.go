@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -52,11 +53,11 @@ func Decider(object *jsondoc.Node) (*admit.Decider, error) {
 		return nil, fmt.Errorf("apiVersion and kind are %q and %q, not %s and %s", version, kind, v1alpha1.APIVersion, v1alpha1.Kind)
 	}
 	var manifest v1alpha1.Decider
-	if err := errors.Join(checkTimes(object), DecodeStrictly(object, &manifest)); err != nil {
+	if err := cmp.Or(checkFormats(object), DecodeStrictly(object, &manifest)); err != nil {
 		return nil, err
 	}
 	setDefaults(&manifest.Spec)
-	if faults := validate(&manifest, object.Get("spec")); len(faults) > 0 {
+	if faults := validate(&manifest); len(faults) > 0 {
 		return nil, faults.ToAggregate()
 	}
 	return compile(manifest.Name, manifest.Spec)
@@ -85,8 +86,11 @@ func describeType(t reflect.Type) string {
 	return "a whole number"
 }
 
-// checkTimes names the field, which the decoder's error for a bad time does not.
-func checkTimes(object *jsondoc.Node) error {
+// checkFormats names the field, which the decoder's errors for these do not.
+func checkFormats(object *jsondoc.Node) error {
+	if _, err := base64.StdEncoding.DecodeString(object.Get("spec", "endpoint", "tls", "caBundle").Text()); err != nil {
+		return field.Invalid(field.NewPath("spec", "endpoint", "tls", "caBundle"), field.OmitValueType{}, "must be PEM certificates in base64")
+	}
 	for i, exemption := range object.Get("spec", "exemptions").Items() {
 		expires := exemption.Get("expires")
 		if _, err := time.Parse(time.RFC3339, expires.Text()); expires.Exists() && err != nil {

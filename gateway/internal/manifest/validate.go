@@ -10,24 +10,28 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/postern-dev/postern/decider/jsondoc"
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/match"
 	"github.com/postern-dev/postern/gateway/internal/subresource"
 )
 
-// maxCallersBytes keeps the condition on users and groups within CEL's size limit.
-const maxCallersBytes = 32 << 10
+const (
+	// maxCallersBytes keeps the condition on users and groups within CEL's size limit.
+	maxCallersBytes = 32 << 10
+	// maxConditions leaves four of a webhook's 64 for the gateway's own.
+	maxConditions = 60
+)
 
 // validator gathers a manifest's faults. It refuses all that the API server would
 // refuse in a webhook, since that would hold up every other Decider's registration.
 type validator struct{ faults field.ErrorList }
 
-func validate(manifest *v1alpha1.Decider, written *jsondoc.Node) field.ErrorList {
+func validate(manifest *v1alpha1.Decider) field.ErrorList {
 	v, spec, path := new(validator), &manifest.Spec, field.NewPath("spec")
 	v.name(field.NewPath("metadata", "name"), manifest.Name, validation.IsDNS1123Subdomain)
 	oneOf(v, path.Child("phase"), spec.Phase, v1alpha1.Validate, v1alpha1.Mutate)
@@ -51,7 +55,9 @@ func validate(manifest *v1alpha1.Decider, written *jsondoc.Node) field.ErrorList
 	v.faults = append(v.faults, metavalidation.ValidateLabelSelector(spec.ObjectSelector, strict, path.Child("objectSelector"))...)
 	v.faults = append(v.faults, metavalidation.ValidateLabelSelector(spec.NamespaceSelector, strict, path.Child("namespaceSelector"))...)
 
-	v.filledIfPresent(path, written, "users", "groups")
+	v.conditions(path.Child("matchConditions"), spec.MatchConditions)
+	v.noneEmpty(path.Child("users"), spec.Users)
+	v.noneEmpty(path.Child("groups"), spec.Groups)
 	if len(fmt.Sprintf("%q%q", spec.Users, spec.Groups)) > maxCallersBytes {
 		v.faults = append(v.faults, field.TooLong(path.Child("users"), "", maxCallersBytes))
 	}
@@ -59,7 +65,11 @@ func validate(manifest *v1alpha1.Decider, written *jsondoc.Node) field.ErrorList
 		at := path.Child("exemptions").Index(i)
 		v.require(at, len(e.Users)+len(e.Groups)+len(e.Namespaces)+len(e.Names) > 0, "list users, groups, namespaces or names")
 		v.require(at.Child("reason"), strings.TrimSpace(e.Reason) != "", "say why")
-		v.filledIfPresent(at, written.Get("exemptions", strconv.Itoa(i)), "users", "groups", "namespaces", "names")
+		for list, names := range map[string][]string{"users": e.Users, "groups": e.Groups, "namespaces": e.Namespaces, "names": e.Names} {
+			// Taken as absent, a list that a template left empty would widen the exemption.
+			v.require(at.Child(list), names == nil || len(names) > 0, "list at least one, or leave it out")
+			v.noneEmpty(at.Child(list), names)
+		}
 	}
 	if spec.Endpoint != nil {
 		v.endpoint(path.Child("endpoint"), spec.Endpoint)
@@ -89,22 +99,37 @@ func oneOf[T ~string](v *validator, path *field.Path, value T, allowed ...T) {
 	}
 }
 
-// filledIfPresent refuses an empty name in a list: it would match the nameless.
-func (v *validator) filledIfPresent(path *field.Path, written *jsondoc.Node, lists ...string) {
-	for _, list := range lists {
-		for i, item := range written.Get(list).Items() {
-			v.require(path.Child(list).Index(i), item.Text() != "", "a name cannot be empty")
+// noneEmpty refuses an empty name, which would match whatever has none.
+func (v *validator) noneEmpty(path *field.Path, names []string) {
+	for i, name := range names {
+		v.require(path.Index(i), name != "", "a name cannot be empty")
+	}
+}
+
+func (v *validator) conditions(path *field.Path, conditions []v1alpha1.MatchCondition) {
+	if len(conditions) > maxConditions {
+		v.faults = append(v.faults, field.TooMany(path, len(conditions), maxConditions))
+	}
+	for i, condition := range conditions {
+		at := path.Index(i).Child("name")
+		v.name(at, condition.Name, content.IsLabelKey)
+		if strings.HasPrefix(condition.Name, v1alpha1.Group+"/") {
+			v.invalid(at, condition.Name, "this prefix is for the gateway's own conditions")
+		}
+		if slices.ContainsFunc(conditions[:i], func(earlier v1alpha1.MatchCondition) bool { return earlier.Name == condition.Name }) {
+			v.faults = append(v.faults, field.Duplicate(at, condition.Name))
 		}
 	}
 }
 
 func (v *validator) rule(path *field.Path, rule admissionv1.RuleWithOperations) {
 	eachOrAny(v, path.Child("apiGroups"), rule.APIGroups, `list at least one; the core group is ""`, func(at *field.Path, group string) {
-		if group == v1alpha1.Group {
+		switch {
+		case group == v1alpha1.Group:
 			v.invalid(at, group, "Postern's own resources are never matched")
-		} else if group == "v1" || group == "core" {
+		case group == "v1" || group == "core":
 			v.invalid(at, group, `the core group is written ""`)
-		} else if group != "" && validation.IsDNS1123Subdomain(group) != nil {
+		case group != "" && validation.IsDNS1123Subdomain(group) != nil:
 			v.invalid(at, group, "must be a lower-case group without a version, such as apps")
 		}
 	})

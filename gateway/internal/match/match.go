@@ -41,7 +41,9 @@ func ChangesMetadata(before, after *jsondoc.Node) bool {
 
 // Matcher is a Decider's rules and selectors, compiled.
 type Matcher struct {
-	Routes             []Route
+	Routes []Route
+	// Conditions is nil if the Decider has none.
+	Conditions         *Conditions
 	objects, namespace labels.Selector
 }
 
@@ -55,7 +57,11 @@ func New(spec *v1alpha1.DeciderSpec) (*Matcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("spec.namespaceSelector: %w", err)
 	}
-	return &Matcher{Routes: routes(spec), objects: objects, namespace: namespace}, nil
+	conditions, err := compileConditions(spec.MatchConditions)
+	if err != nil {
+		return nil, err
+	}
+	return &Matcher{Routes: routes(spec), Conditions: conditions, objects: objects, namespace: namespace}, nil
 }
 
 func selector(spec *metav1.LabelSelector) (labels.Selector, error) {

@@ -7,6 +7,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/match"
 	"github.com/postern-dev/postern/gateway/internal/subresource"
 )
@@ -27,7 +28,7 @@ func (f *filter) conditions() []admissionv1.MatchCondition {
 		for _, t := range or {
 			expression += " || " + t.expression()
 		}
-		conditions = append(conditions, admissionv1.MatchCondition{Name: "postern.dev/" + name, Expression: expression})
+		conditions = append(conditions, admissionv1.MatchCondition{Name: v1alpha1.Group + "/" + name, Expression: expression})
 	}
 	if len(f.Users)+len(f.Groups) > 0 {
 		add("callers", fmt.Sprintf("%s in %s || %s.exists(group, group in %s)", celUser, celList(f.Users), celGroups, celList(f.Groups)))
@@ -54,6 +55,9 @@ func (f *filter) conditions() []admissionv1.MatchCondition {
 			differences = append(differences, fmt.Sprintf("object.?metadata.?%s != oldObject.?metadata.?%[1]s", field))
 		}
 		add("changes-metadata", strings.Join(differences, " || "), f.EveryWrite...)
+	}
+	for _, condition := range f.Conditions {
+		conditions = append(conditions, admissionv1.MatchCondition(condition))
 	}
 	return conditions
 }

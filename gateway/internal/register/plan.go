@@ -19,6 +19,7 @@ import (
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/admit"
 	"github.com/postern-dev/postern/gateway/internal/match"
+	"github.com/postern-dev/postern/gateway/internal/subresource"
 )
 
 // idBytes is how much of a hash names an entry.
@@ -39,13 +40,14 @@ type Entry struct {
 type filter struct {
 	Lane match.Lane `json:"lane"`
 	// Versions keeps apart deciders for which the API server would convert differently.
-	Versions          string                `json:"versions"`
-	FailOpen          bool                  `json:"failOpen,omitempty"`
-	Reinvoke          bool                  `json:"reinvoke,omitempty"`
-	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
-	ObjectSelector    *metav1.LabelSelector `json:"objectSelector,omitempty"`
-	Users             []string              `json:"users,omitempty"`
-	Groups            []string              `json:"groups,omitempty"`
+	Versions          string                    `json:"versions"`
+	FailOpen          bool                      `json:"failOpen,omitempty"`
+	Reinvoke          bool                      `json:"reinvoke,omitempty"`
+	NamespaceSelector *metav1.LabelSelector     `json:"namespaceSelector,omitempty"`
+	ObjectSelector    *metav1.LabelSelector     `json:"objectSelector,omitempty"`
+	Users             []string                  `json:"users,omitempty"`
+	Groups            []string                  `json:"groups,omitempty"`
+	Conditions        []v1alpha1.MatchCondition `json:"conditions,omitempty"`
 
 	// AnyResource holds back the shielded resources, except those in Named.
 	AnyResource bool     `json:"anyResource,omitempty"`
@@ -139,7 +141,10 @@ func newEntry(phase v1alpha1.Phase, f filter) *Entry {
 	return &Entry{Phase: phase, filter: f, id: hash(f)}
 }
 
-func (e *Entry) seat(seat admit.Seat) { e.Seats = withSeat(e.Seats, seat) }
+func (e *Entry) seat(seat admit.Seat) {
+	seat.Lane = e.filter.Lane
+	e.Seats = withSeat(e.Seats, seat)
+}
 
 // withSeat adds a seat in order, or widens the one that its decider has.
 func withSeat(seats []admit.Seat, seat admit.Seat) []admit.Seat {
@@ -171,6 +176,9 @@ func filterOf(d *admit.Decider, lane match.Lane) filter {
 		f.ObjectSelector = canonical(d.Spec.ObjectSelector)
 	}
 	routes := routesOf(admit.Seat{Decider: d, Direct: true, Projected: true}, lane)
+	if conditionsAgree(d, lane, routes) {
+		f.Conditions = d.Spec.MatchConditions
+	}
 	for _, route := range routes {
 		f.AnyResource = f.AnyResource || route.Resource == match.Any
 		f.AnySubresource = f.AnySubresource || route.Subresource == match.Any
@@ -186,6 +194,19 @@ func filterOf(d *admit.Decider, lane match.Lane) filter {
 		}
 	}
 	return f
+}
+
+// conditionsAgree reports whether the API server would draw the gateway's own
+// conclusions from a decider's match conditions, also from one that fails.
+func conditionsAgree(d *admit.Decider, lane match.Lane, routes []match.Route) bool {
+	// Failing open, it would skip the decider without a warning, even on a request padded
+	// past CEL's cost limit. Failing closed, it would refuse even the exempt.
+	if d.Matcher.Conditions == nil || !d.Matcher.Conditions.Portable || !d.FailsClosed() || len(d.Spec.Exemptions) > 0 {
+		return false
+	}
+	return lane != match.ParentLane || canonical(d.Spec.ObjectSelector) == nil && !slices.ContainsFunc(routes, func(route match.Route) bool {
+		return route.Projected || route.Subresource == match.Any || route.Subresource == subresource.Scale // it has another object
+	})
 }
 
 // versionsOf is equal for deciders that can share an entry. The API server converts

@@ -32,7 +32,7 @@ func FollowFiles(ctx context.Context, path string, apply Apply, log *slog.Logger
 		return fmt.Errorf("--deciders: %w", err)
 	}
 	apply(inForce, 0)
-	log.Info("deciders loaded", "count", len(inForce))
+	logLoaded(log, inForce)
 
 	go manifest.Watch(ctx, path, fingerprint, func() {
 		deciders, err := Load(path)
@@ -43,7 +43,16 @@ func FollowFiles(ctx context.Context, path string, apply Apply, log *slog.Logger
 		}
 		inForce = deciders
 		apply(inForce, 0)
-		log.Info("deciders loaded", "count", len(inForce))
+		logLoaded(log, inForce)
 	})
 	return nil
+}
+
+func logLoaded(log *slog.Logger, deciders []*admit.Decider) {
+	for _, d := range deciders {
+		for _, doubt := range manifest.Doubts(d) {
+			log.Warn("a rule is probably mistaken", "decider", d.Name, "cause", doubt)
+		}
+	}
+	log.Info("deciders loaded", "count", len(deciders))
 }

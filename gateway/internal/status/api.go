@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/admit"
 	"github.com/postern-dev/postern/gateway/internal/match"
+	"github.com/postern-dev/postern/gateway/internal/subresource"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
@@ -58,10 +60,10 @@ func targets(lists []*metav1.APIResourceList) []match.Target {
 	for _, list := range lists {
 		version, _ := schema.ParseGroupVersion(list.GroupVersion)
 		for _, served := range list.APIResources {
-			name, subresource, _ := strings.Cut(served.Name, "/")
+			name, sub, _ := strings.Cut(served.Name, "/")
 			target := match.Target{
 				Resource:    &pb.Resource{Group: version.Group, Version: version.Version, Resource: name},
-				Subresource: subresource, Lane: match.LaneOf(subresource), ChangesMetadata: true,
+				Subresource: sub, Lane: match.LaneOf(sub), ChangesMetadata: true,
 			}
 			if served.Namespaced {
 				target.Namespace = metav1.NamespaceDefault
@@ -75,8 +77,8 @@ func targets(lists []*metav1.APIResourceList) []match.Target {
 }
 
 func operations(served metav1.APIResource) []pb.Operation {
-	if strings.HasSuffix(served.Kind, "Options") { // exec, attach, portforward, proxy
-		return []pb.Operation{pb.Operation_OPERATION_CONNECT}
+	if only, known := subresource.Operation(path.Base(served.Name)); known {
+		return []pb.Operation{only}
 	}
 	var operations []pb.Operation
 	for _, verb := range served.Verbs {

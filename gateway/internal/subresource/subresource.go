@@ -91,6 +91,19 @@ func CarriesParent(name string) bool {
 	return projection.CarriesParent
 }
 
+// Operation returns the only operation that requests for a subresource have, if it
+// is one of Kubernetes' own.
+func Operation(name string) (pb.Operation, bool) {
+	switch name {
+	case "exec", "attach", "portforward", "proxy":
+		return pb.Operation_OPERATION_CONNECT, true
+	case Token:
+		return create, true
+	}
+	projection, known := Find(name)
+	return projection.Arrives, known
+}
+
 // ParentName returns the name of the object that a request is about. A proxy
 // request's name may also hold a scheme and a port.
 func ParentName(subresource, requestName string) string {

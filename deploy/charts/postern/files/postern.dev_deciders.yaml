@@ -222,6 +222,30 @@ spec:
                 items:
                   type: string
                 type: array
+              matchConditions:
+                description: |-
+                  MatchConditions are CEL expressions that must all be true. They see object,
+                  oldObject, request, namespaceObject, parent and changes, with nothing hidden.
+                items:
+                  description: MatchCondition narrows the requests that a decider
+                    gets.
+                  properties:
+                    expression:
+                      description: Expression is CEL that is true or false.
+                      type: string
+                    name:
+                      description: Name identifies the condition in explanations and
+                        errors.
+                      type: string
+                  required:
+                  - expression
+                  - name
+                  type: object
+                maxItems: 60
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               mode:
                 default: Enforce
                 description: |-

@@ -1,0 +1,23 @@
+package builtin
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+// Resource returns the plural of a built-in resource given in either number, and the
+// groups that have it.
+func Resource(name string) (plural string, groups []string) {
+	for kind := range scheme.Scheme.AllKnownTypes() {
+		if len(name) < len(kind.Kind) || len(name) > len(kind.Kind)+len("es") || kind.Version != "v1" {
+			continue
+		}
+		if many, one := meta.UnsafeGuessKindToResource(kind); many.Resource == name || one.Resource == name {
+			plural, groups = many.Resource, append(groups, kind.Group)
+		}
+	}
+	slices.Sort(groups)
+	return plural, groups
+}

@@ -1,0 +1,236 @@
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/gateway/internal/admit"
+	"github.com/postern-dev/postern/gateway/internal/admit/admittest"
+	"github.com/postern-dev/postern/gateway/internal/certs"
+	"github.com/postern-dev/postern/gateway/internal/register"
+	"github.com/postern-dev/postern/gateway/internal/review"
+	"github.com/postern-dev/postern/gateway/internal/telemetry"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+// gateway is a Server on real TLS, with its log and metrics.
+type gateway struct {
+	*Server
+	t         *testing.T
+	address   string
+	tls       *tls.Config
+	client    *http.Client
+	telemetry *telemetry.Telemetry
+
+	mu  sync.Mutex
+	log bytes.Buffer
+}
+
+func (g *gateway) Write(line []byte) (int, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.log.Write(line)
+}
+
+func (g *gateway) reported() string {
+	metrics := httptest.NewRecorder()
+	g.telemetry.MetricsHandler().ServeHTTP(metrics, httptest.NewRequest(http.MethodGet, "/", nil))
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.log.String() + metrics.Body.String()
+}
+
+func start(t *testing.T, deciders ...*admit.Decider) *gateway {
+	g := &gateway{t: t}
+	log := slog.New(slog.NewTextHandler(g, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	certificates, err := certs.Open(t.Context(), certs.Options{Hosts: []string{"127.0.0.1"}, Log: log})
+	require.NoError(t, err)
+	g.telemetry, err = telemetry.New(t.Context(), log, "test")
+	require.NoError(t, err)
+	pipeline, paths := admittest.Recorded(t, "pods.CREATE").Pipeline, register.NewPaths()
+	pipeline.Observe = g.telemetry.Decided
+	paths.Set(deciders)
+
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	g.Server, g.address = NewServer(NewHandler(pipeline, paths, g.telemetry), certificates.ServerTLS(), log), listener.Addr().String()
+	go func() { _ = g.Serve(listener) }()
+	t.Cleanup(func() { _ = g.http.Close() })
+
+	g.tls = &tls.Config{RootCAs: x509.NewCertPool()}
+	g.tls.RootCAs.AppendCertsFromPEM(certificates.CABundle())
+	g.client = &http.Client{Transport: &http.Transport{TLSClientConfig: g.tls.Clone(), ForceAttemptHTTP2: true}}
+	return g
+}
+
+type reply struct {
+	status   int
+	header   http.Header
+	closes   bool
+	protocol string
+	text     string
+}
+
+func (r reply) response(field ...string) *jsondoc.Node {
+	return jsondoc.Trust(r.text).Get("response").Get(field...)
+}
+
+func (g *gateway) post(path string, body io.Reader) reply {
+	response, err := g.client.Post("https://"+g.address+path, "application/json", body)
+	require.NoError(g.t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	require.NoError(g.t, err)
+	return reply{response.StatusCode, response.Header, response.Close, response.Proto, string(text)}
+}
+
+// begin sends the start of a review that claims a size, and no more.
+func (g *gateway) begin(claimed, sent int) *tls.Conn {
+	connection, err := tls.Dial("tcp", g.address, g.tls)
+	require.NoError(g.t, err)
+	g.t.Cleanup(func() { _ = connection.Close() })
+	_, err = fmt.Fprintf(connection, "POST /validate HTTP/1.1\r\nHost: gateway\r\nContent-Length: %d\r\n\r\n%s", claimed, strings.Repeat(" ", sent))
+	require.NoError(g.t, err)
+	return connection
+}
+
+func pod(t *testing.T, annotation string) io.Reader {
+	return strings.NewReader(admittest.Recorded(t, "pods.CREATE").Set("/object/metadata/annotations/note", `"`+annotation+`"`).Review.JSON())
+}
+
+func onPods(t *testing.T, name string, answer admittest.Answer, spec ...string) *admit.Decider {
+	return admittest.Decider(t, name, answer, append(spec, admittest.Rules("CREATE", "pods"))...)
+}
+
+func TestOnlyAReviewOnAKnownPathGetsAVerdict(t *testing.T) {
+	guard := onPods(t, "guard", admittest.Deny("no", 0))
+	g := start(t, guard)
+	for _, path := range []string{"/validate", register.Plan([]*admit.Decider{guard})[0].Path()} {
+		answer := g.post(path, pod(t, ""))
+		assert.Equal(t, "HTTP/1.1", answer.protocol)
+		assert.Equal(t, "guard: no", answer.response("status", "message").Text())
+	}
+	assert.True(t, g.post("/mutate", pod(t, "")).response("allowed").IsTrue())
+
+	assert.Equal(t, http.StatusNotFound, g.post("/", pod(t, "")).status)
+	assert.Equal(t, http.StatusNotFound, g.post("/validate/guard", pod(t, "")).status)
+	unknown := g.post("/validate/0123456789ab", pod(t, ""))
+	assert.Equal(t, http.StatusServiceUnavailable, unknown.status)
+	assert.Equal(t, "1", unknown.header.Get("Retry-After"))
+
+	malformed := g.post("/validate", strings.NewReader(`{"request":{"uid":1}}`))
+	assert.Equal(t, http.StatusBadRequest, malformed.status)
+	assert.Equal(t, "malformed AdmissionReview: request.uid is not a string\n", malformed.text)
+}
+
+func TestSizeAndDepthLimits(t *testing.T) {
+	g := start(t, onPods(t, "guard", admittest.Allow(), "failurePolicy: Ignore"))
+	unsized := func(body io.Reader) io.Reader { return io.MultiReader(body) }
+	assert.True(t, g.post("/validate", pod(t, strings.Repeat("x", review.MaxSize-20<<10))).response("allowed").IsTrue())
+	assert.True(t, g.post("/validate", unsized(pod(t, strings.Repeat("x", 1<<20)))).response("allowed").IsTrue())
+	assert.Equal(t, http.StatusRequestEntityTooLarge, g.post("/validate", unsized(strings.NewReader(strings.Repeat(" ", review.MaxSize+1)))).status)
+
+	answer := make([]byte, len("HTTP/1.1 413"))
+	_, err := io.ReadFull(g.begin(review.MaxSize+1, 0), answer)
+	require.NoError(t, err)
+	assert.Equal(t, "HTTP/1.1 413", string(answer), "before it is sent")
+
+	body := admittest.Recorded(t, "pods.CREATE").Set("/object/deep", `"HERE"`).Review.JSON()
+	deep := g.post("/validate", strings.NewReader(strings.Replace(body, `"HERE"`, strings.Repeat("[", 1<<20), 1)))
+	assert.Contains(t, deep.response("status", "message").Text(), "nested more than")
+}
+
+func TestSlowSendersKeepNoSmallReviewOut(t *testing.T) {
+	g := start(t, onPods(t, "guard", admittest.Allow()))
+	for range 300 {
+		g.begin(smallReview, 10)
+	}
+	var large []*tls.Conn
+	for range 3 {
+		large = append(large, g.begin(largeRoom/2, smallReview+10))
+	}
+	assert.True(t, g.post("/validate", pod(t, "")).response("allowed").IsTrue())
+
+	big := strings.Repeat("x", smallReview+1024)
+	require.Eventually(t, func() bool {
+		return g.post("/validate?timeout=1s", pod(t, big)).status == http.StatusServiceUnavailable
+	}, time.Minute, time.Millisecond)
+	for _, connection := range large {
+		require.NoError(t, connection.Close())
+	}
+	assert.True(t, g.post("/validate", pod(t, big)).response("allowed").IsTrue(), "those who left gave their room back")
+}
+
+func TestClientThatLeavesEndsTheCall(t *testing.T) {
+	ctx, leave := context.WithCancel(t.Context())
+	ended := make(chan error)
+	g := start(t, onPods(t, "guard", func(ctx context.Context, _ *pb.DecisionRequest) (*pb.DecisionResponse, error) {
+		leave()
+		<-ctx.Done()
+		ended <- ctx.Err()
+		return nil, ctx.Err()
+	}, "timeout: 25s"))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+g.address+"/validate?timeout=30s", pod(t, ""))
+	require.NoError(t, err)
+	_, err = g.client.Do(request) //nolint:bodyclose // there is no response
+	require.Error(t, err)
+	assert.ErrorIs(t, <-ended, context.Canceled)
+}
+
+func TestDeadlineAllowsForRounding(t *testing.T) {
+	for query, want := range map[string]time.Duration{
+		"timeout=10s": 8900 * time.Millisecond, "timeout=2s": 900 * time.Millisecond, "timeout=1s": 400 * time.Millisecond,
+		"": 8900 * time.Millisecond, "timeout=soon": 8900 * time.Millisecond, "timeout=1h": 28900 * time.Millisecond,
+	} {
+		assert.Equal(t, want, timeAllowed(httptest.NewRequest(http.MethodPost, "/validate?"+query, nil)), query)
+	}
+}
+
+func TestDrainEndsConnectionsWithAnAnswer(t *testing.T) {
+	g := start(t)
+	assert.False(t, g.post("/validate", pod(t, "")).closes)
+	g.Drain()
+	answer := g.post("/validate", pod(t, ""))
+	assert.True(t, answer.closes)
+	assert.True(t, answer.response("allowed").IsTrue())
+}
+
+func TestReportsHoldNoContents(t *testing.T) {
+	const marker, mutate = "MARKER", "phase: Mutate"
+	g := start(t,
+		onPods(t, "denies", admittest.Deny(marker, 0), mutate),
+		onPods(t, "fails", admittest.Fail(&admit.PrivateError{Public: errors.New("broken"), Detail: marker}), mutate),
+		onPods(t, "patches", admittest.Patch(`{"spec":{"hostname":"MARKER"}}`), mutate),
+		onPods(t, "would-patch", admittest.Patch(`{"spec":{"subdomain":"MARKER"}}`), mutate, "mode: Warn"),
+		onPods(t, "mistypes", admittest.Patch(`{"spec":{"hostPID":"MARKER"}}`), mutate, "failurePolicy: Ignore"))
+	g.post("/mutate", strings.NewReader(admittest.Recorded(t, "pods.CREATE").
+		Set("/object/spec/containers/0/env/0/value", `"MARKER"`).Set("/userInfo/username", `"eve\nlevel=ERROR \u001b[2J"`).Review.JSON()))
+	g.post("/mutate", strings.NewReader(`{"request":{"object":{"a":"MARKER"`))
+	g.post("/MARKER", pod(t, marker))
+
+	reported := g.reported()
+	assert.NotContains(t, reported, marker)
+	assert.NotContains(t, reported, "\x1b")
+	assert.Equal(t, 5, strings.Count(reported, "msg=decision"))
+	assert.Contains(t, reported, `decider=denies outcome=denied operation=CREATE resource=pods namespace=shop name=checkout-0 user="eve level=ERROR  [2J"`)
+	assert.Contains(t, reported, `paths="would change /spec/subdomain"`)
+	assert.Contains(t, reported, `postern_decisions_total{decider="mistypes",outcome="failed_open"} 1`)
+	assert.Contains(t, reported, `postern_reviews_total{outcome="rejected",phase="mutate"} 1`)
+}
