@@ -1,0 +1,166 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/bench/load"
+	"github.com/postern-dev/postern/gateway/bench/policy"
+	"github.com/postern-dev/postern/gateway/bench/reviews"
+)
+
+// Each contender guards one namespace of the same API server.
+const (
+	unguarded  = "unguarded"
+	byWebhooks = "by-webhooks"
+	byPostern  = "by-postern"
+	byPolicies = "by-policies"
+
+	registrationAPI = "admissionregistration.k8s.io/v1"
+)
+
+// addedLatency measures what a job adds to creating a Pod through the API server.
+type addedLatency struct {
+	title string
+	job   job
+	// goal is the most that Postern may add, over what the webhooks add.
+	goal float64
+}
+
+func (a addedLatency) measure(ctx context.Context, l *lab) error {
+	namespaces := []string{unguarded, byWebhooks, byPostern}
+	guards := []func(context.Context, job) error{l.registerPeers, l.registerPostern}
+	if a.job.phase == v1alpha1.Validate {
+		namespaces, guards = append(namespaces, byPolicies), append(guards, l.registerPolicies)
+	}
+	if err := l.startCluster(ctx, namespaces...); err != nil {
+		return err
+	}
+	for _, guard := range guards {
+		if err := guard(ctx, a.job); err != nil {
+			return err
+		}
+	}
+	var sides []*side
+	for _, namespace := range namespaces {
+		s, err := l.creator(ctx, namespace, a.job.samples())
+		if err != nil {
+			return fmt.Errorf("%s: %w", namespace, err)
+		}
+		sides = append(sides, s)
+	}
+	if err := l.alternate(ctx, plan{single: l.duration * 3 / 4}, sides...); err != nil {
+		return err
+	}
+
+	base := sides[0].p50
+	webhooks, postern, policies := sides[1].p50.minus(base), sides[2].p50.minus(base), "–"
+	if a.job.phase == v1alpha1.Validate {
+		policies = sides[3].p50.minus(base).String()
+	}
+	l.table("Through kube-apiserver",
+		"p50 in ms of the Pod creations that are admitted, at one connection, as dry runs so that etcd stays the same. Webhooks and the gateway "+
+			"are registered by Service, so they are called over HTTP/1.1. A namespace selector keeps each contender to its own requests.",
+		"Policies", "Unguarded", "Added by webhooks", "By Postern", "By ValidatingAdmissionPolicies",
+	).add(a.title, base, webhooks, postern, policies)
+	l.atMost("added latency over the webhooks'", postern.over(webhooks), a.goal)
+	return nil
+}
+
+// creator returns a client of the API server, once that enforces every policy.
+func (l *lab) creator(ctx context.Context, namespace string, samples []*reviews.Sample) (*side, error) {
+	var requests []load.Request
+	for _, sample := range samples {
+		untimed := sample.Objection != "" // a denial is quicker, and the baseline has none
+		if namespace == unguarded {
+			sample.Objection, sample.Labels = "", nil
+		}
+		wire := load.Post("/api/v1/namespaces/"+namespace+"/pods?dryRun=All", sample.Manifest(namespace), "Authorization: Bearer "+l.cluster.Config.BearerToken)
+		requests = append(requests, load.Request{Wire: wire, Check: sample.CheckCreation, Untimed: untimed})
+	}
+	ca, err := os.ReadFile(l.cluster.Config.CAFile)
+	if err != nil {
+		return nil, err
+	}
+	client, err := l.client(ca, requests, strings.TrimPrefix(l.cluster.Config.Host, "https://"))
+	if err != nil {
+		return nil, err
+	}
+	return &side{name: namespace, client: client}, l.cluster.APIServer.WaitUntil(ctx, func(context.Context) error { return client.Prime() })
+}
+
+func only(namespace string) *metav1.LabelSelector {
+	return &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}}
+}
+
+// createService makes a Service that leads to loopback, at whichever port is asked for.
+func (l *lab) createService(ctx context.Context, name string) error {
+	service := manifest("v1", "Service", name, object{"spec": object{"type": "ExternalName", "externalName": "127.0.0.1"}})
+	return l.create(ctx, []any{service}, "--namespace=postern-system")
+}
+
+func (l *lab) registerPeers(ctx context.Context, j job) error {
+	peers, err := l.startPeers(ctx, j)
+	if err != nil {
+		return err
+	}
+	var webhooks []object
+	for nth, addr := range peers.addrs {
+		service := object{"namespace": "postern-system", "name": "peer", "port": addr.Port(), "path": j.path()}
+		webhooks = append(webhooks, object{
+			"name": fmt.Sprintf("peer-%d.example.com", nth), "clientConfig": object{"service": service, "caBundle": l.certificate},
+			"rules": j.rules(), "namespaceSelector": only(byWebhooks), "sideEffects": "None", "admissionReviewVersions": []string{"v1"},
+		})
+	}
+	if err := l.createService(ctx, "peer"); err != nil {
+		return err
+	}
+	kind := "ValidatingWebhookConfiguration"
+	if j.phase == v1alpha1.Mutate {
+		kind = "MutatingWebhookConfiguration"
+	}
+	return l.create(ctx, []any{manifest(registrationAPI, kind, "peers", object{"webhooks": webhooks})})
+}
+
+func (l *lab) registerPostern(ctx context.Context, j job) error {
+	_, deciders, err := l.startDeciders(ctx, j)
+	if err != nil {
+		return err
+	}
+	for _, d := range deciders {
+		d.Spec.NamespaceSelector = only(byPostern)
+	}
+	addr, err := freeAddr()
+	if err != nil {
+		return err
+	}
+	if err := l.createService(ctx, "postern"); err != nil {
+		return err
+	}
+	_, err = l.startGateway(ctx, deciders, "--listen="+addr.String(), fmt.Sprint("--service-port=", addr.Port()))
+	return err
+}
+
+// registerPolicies states policy.Containers in CEL.
+func (l *lab) registerPolicies(ctx context.Context, j job) error {
+	var objects []any
+	for nth := range j.copies {
+		name, banned := fmt.Sprint("registry-", nth), policy.BannedRegistry(nth)
+		objects = append(objects,
+			manifest(registrationAPI, "ValidatingAdmissionPolicy", name, object{"spec": object{
+				"matchConstraints": object{"resourceRules": j.rules(), "namespaceSelector": only(byPolicies)},
+				"validations": []object{{
+					"expression": fmt.Sprintf("object.spec.containers.all(c, !c.image.startsWith(%q))", banned),
+					"message":    "a container pulls from " + banned,
+				}},
+			}}),
+			manifest(registrationAPI, "ValidatingAdmissionPolicyBinding", name, object{"spec": object{"policyName": name, "validationActions": []string{"Deny"}}}))
+	}
+	return l.create(ctx, objects)
+}

@@ -1,0 +1,10 @@
+.PHONY: bench test-bench
+
+bench: build $(CONTROL_PLANE) ## Compare with controller-runtime; BENCHFLAGS='-run pod/mutate -rounds 3' picks rows
+	@go -C gateway/bench build -o ../../bin/bench/ . ./peer ./decider
+	@exec bin/bench/bench $(BENCHFLAGS)
+
+test: test-bench
+
+test-bench: ## Test the benchmark's own checks
+	go -C gateway/bench test ./...

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/postern-dev/postern/gateway/bench/reviews"
+	"github.com/postern-dev/postern/gateway/internal/testbed/controlplane"
+)
+
+// object is a manifest.
+type object = map[string]any
+
+func manifest(apiVersion, kind, name string, fields object) object {
+	fields["apiVersion"], fields["kind"], fields["metadata"] = apiVersion, kind, object{"name": name}
+	return fields
+}
+
+func (l *lab) startCluster(ctx context.Context, namespaces ...string) (err error) {
+	// The recorded Pod has been through that plugin already.
+	if l.cluster, err = controlplane.Start(ctx, l.dir, "--disable-admission-plugins=ServiceAccount"); err != nil {
+		return err
+	}
+	l.cleanups = append(l.cleanups, l.cluster.Stop)
+	var objects []any
+	for _, name := range append(namespaces, "postern-system") {
+		objects = append(objects, manifest("v1", "Namespace", name, object{}))
+	}
+	return l.create(ctx, objects)
+}
+
+// startClusterWith stores the samples' objects, as the parents of their requests.
+func (l *lab) startClusterWith(ctx context.Context, samples []*reviews.Sample) error {
+	if err := l.startCluster(ctx, reviews.Namespace); err != nil {
+		return err
+	}
+	var objects []any
+	for _, sample := range samples {
+		objects = append(objects, json.RawMessage(sample.Manifest(reviews.Namespace)))
+	}
+	return l.create(ctx, objects)
+}
+
+func (l *lab) create(ctx context.Context, objects []any, flags ...string) error {
+	file, err := writeList(l.dir, objects)
+	if err != nil {
+		return err
+	}
+	return l.kubectl(ctx, append([]string{"create", "--validate=false", "--filename=" + file}, flags...)...)
+}
+
+func (l *lab) kubectl(ctx context.Context, args ...string) error {
+	args = append(args, "--kubeconfig="+l.cluster.Kubeconfig, "--cache-dir="+l.path("kubectl"))
+	if output, err := exec.CommandContext(ctx, l.cluster.Kubectl, args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("kubectl %s: %w: %s", args[0], err, output)
+	}
+	return nil
+}
+
+// idle measures a registered gateway that follows the cluster's Deciders.
+func idle(ctx context.Context, l *lab) error {
+	if err := l.startCluster(ctx); err != nil {
+		return err
+	}
+	definition := "--filename=" + filepath.Join(l.root, "deploy", "charts", "postern", "files", "postern.dev_deciders.yaml")
+	examples := "--filename=" + filepath.Join(l.root, "deploy", "examples")
+	for _, args := range [][]string{{"create", definition}, {"wait", "--for=condition=Established", definition}, {"create", examples}} {
+		if err := l.kubectl(ctx, args...); err != nil {
+			return err
+		}
+	}
+	sidecar, _, err := l.startDeciders(ctx, guardFields(reviews.Node()))
+	if err != nil {
+		return err
+	}
+	gateway, err := l.startGateway(ctx, nil, "--stock-endpoint="+sidecar.addrs[0].String())
+	if err != nil {
+		return err
+	}
+	if err := l.kubectl(ctx, "wait", "--for=condition=Registered", examples); err != nil {
+		return err
+	}
+	rest := time.Duration(l.rounds) * l.duration
+	time.Sleep(rest)
+	status, err := statusOf(gateway.PID())
+	if err != nil {
+		return err
+	}
+	resident := series{float64(status.VmRSS) / megabyte}
+	l.table("Idle memory",
+		fmt.Sprintf("The gateway, %s after it registered the example Deciders of a real API server. "+
+			"What is resident but not anonymous is the program's file, which the kernel can drop and read again.", rest),
+		"Resident, MB", "Anonymous, MB",
+	).add(resident, number(float64(status.RssAnon)/megabyte))
+	l.atMost("the gateway's resident MB", resident, 40)
+	return nil
+}
