@@ -118,7 +118,7 @@ func TestBadManifestsNameFileFieldAndCause(t *testing.T) {
 		edit(`[""]`, "[]"):                                                `spec.rules[0].apiGroups: Required value`,
 		edit("Gold", "true"):                                              `spec.objectSelector.matchLabels: expected a string (quote it), found bool`,
 		edit("Gold", "no good"):                                           `spec.objectSelector.matchLabels: Invalid value: "no good"`,
-		edit("eviction-guard", "eviction-gaurd"):                          `spec.handler: `,
+		edit("eviction-guard", "eviction-warden"):                          `spec.handler: `,
 		edit("message:", "mesage:"):                                       `spec.params: `,
 		edit("name: guard", "name: Guard"):                                `metadata.name: Invalid value: "Guard"`,
 		edit("kind: Decider", "kind: Pod"):                                `apiVersion and kind are`,
@@ -136,6 +136,7 @@ func TestBadManifestsNameFileFieldAndCause(t *testing.T) {
 }
 
 func TestDoubts(t *testing.T) {
+	head, _, _ := strings.Cut(guard, "  rules:")
 	for rule, want := range map[string]string{
 		`apiGroups: [""], operations: [CREATE], resources: [pod]`:                  `spec.rules[0]: "pod" matches nothing: write pods`,
 		`apiGroups: [""], operations: [UPDATE], resources: [deployments/scale]`:    `spec.rules[0]: "deployments/scale" matches nothing: deployments are in the API group "apps"`,
@@ -145,7 +146,7 @@ func TestDoubts(t *testing.T) {
 		`apiGroups: [example.com], operations: [CREATE], resources: [deployments]`: "",
 		`apiGroups: [""], operations: [CREATE], resources: [newthings, "*"]`:       "",
 	} {
-		deciders, err := load(guard[:strings.Index(guard, "  rules:")] + "  rules: [{apiVersions: [v1], " + rule + "}]")
+		deciders, err := load(head + "  rules: [{apiVersions: [v1], " + rule + "}]")
 		require.NoError(t, err)
 		assert.Equal(t, want, strings.Join(Doubts(deciders[0]), "; "))
 	}

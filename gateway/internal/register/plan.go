@@ -213,13 +213,16 @@ func conditionsAgree(d *admit.Decider, lane match.Lane, routes []match.Route) bo
 // a request only if no rule of the entry matches it as it is, so another decider's
 // rule on another version would keep it from this one. Events convert between groups too.
 func versionsOf(d *admit.Decider) string {
-	first := d.Matcher.Routes[0].Versions
-	if slices.ContainsFunc(d.Matcher.Routes, func(route match.Route) bool {
-		return !slices.Equal(route.Versions, first) || route.Resource == "events"
-	}) {
-		return hash(d.Spec.Rules)
+	if mixesVersions(d) {
+		return hash([]any{d.Spec.Rules, d.Spec.IncludeSubresources})
 	}
-	return strings.Join(first, ",")
+	return strings.Join(d.Matcher.Routes[0].Versions, ",")
+}
+
+func mixesVersions(d *admit.Decider) bool {
+	return slices.ContainsFunc(d.Matcher.Routes, func(route match.Route) bool {
+		return !slices.Equal(route.Versions, d.Matcher.Routes[0].Versions) || route.Resource == "events"
+	})
 }
 
 func canonical(selector *metav1.LabelSelector) *metav1.LabelSelector {

@@ -58,7 +58,7 @@ func TestPathsNeverChange(t *testing.T) {
 	}
 	assert.Equal(t, []string{
 		"/mutate/a2ef9be01d1a", "/mutate/82c7384e58b4", "/mutate/9fd0a15a68f9",
-		"/validate/f151b5717c4f", "/validate/b5a65cdcbfa9", "/validate/7f4e7b374b36",
+		"/validate/e8ea32d486d9", "/validate/ee19c02b1b69", "/validate/534e714e634b",
 	}, paths)
 }
 

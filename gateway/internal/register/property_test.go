@@ -15,6 +15,7 @@ import (
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/admit"
 	"github.com/postern-dev/postern/gateway/internal/admit/admittest"
+	"github.com/postern-dev/postern/gateway/internal/match"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
@@ -98,7 +99,7 @@ func TestRegistrationCallsWhatTheGatewayAloneWould(t *testing.T) {
 	server := newAPIServer(t)
 	names := slices.DeleteFunc(admittest.Names(t), func(name string) bool { return strings.HasSuffix(name, "missingparent") })
 	calls, shared := 0, 0
-	for seed := range uint64(150) {
+	for seed := uint64(1000); seed < 1150; seed++ {
 		random := rand.New(rand.NewPCG(seed, 2))
 		var deciders []*admit.Decider
 		for i := range 1 + random.IntN(10) {
@@ -145,18 +146,22 @@ func TestRegistrationCallsWhatTheGatewayAloneWould(t *testing.T) {
 }
 
 // alone is the gateway's own matching. For a resource with two versions it takes each
-// decider in turn, in the requested version if it wants that, else in the other.
+// decider in turn, in the requested version if a rule matches that, else in the other.
 func alone(t *testing.T, c *admittest.Case, phase v1alpha1.Phase, paths *Paths) (calls []string) {
 	request, seats := c.Request(), paths.Find(phasePath(phase)).Seats
 	requested := request.Resource.GetVersion()
 	if request.Resource.GetResource() != "widgets" {
 		return run(t, c, request, requested, phase, seats)
 	}
+	target := match.Target{
+		Resource: request.Resource, Subresource: request.Subresource, Lane: match.LaneOf(request.Subresource), Operation: request.Operation,
+		Namespace: request.Namespace, ChangesMetadata: match.ChangesMetadata(request.OldObject, request.Object),
+	}
 	other := cmp.Or(map[string]string{"v1": "v1beta1"}[requested], "v1")
 	for _, projected := range []bool{false, true} {
 		for _, seat := range seats {
 			version := other
-			if len(run(t, c, new(*request), requested, phase, []admit.Seat{seat})) > 0 {
+			if seat.Matcher.Route(&target) != nil {
 				version = requested
 			}
 			seat.Direct, seat.Projected = !projected, projected

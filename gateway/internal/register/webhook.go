@@ -100,6 +100,9 @@ func (e *Entry) rules() []admissionv1.RuleWithOperations {
 		}
 	}
 	for _, seat := range e.Seats {
+		if mixesVersions(seat.Decider) { // both of its entries must then get the same version
+			seat.Direct, seat.Projected = true, true
+		}
 		for _, route := range routesOf(seat, e.filter.Lane) {
 			add(route, route.Groups, strings.TrimSuffix(route.Resource+"/"+route.Subresource, "/"))
 			if route.Covers("", "pods") && slices.Contains([]string{subresource.Binding, match.Any}, route.Subresource) {
