@@ -2,6 +2,8 @@ module github.com/postern-dev/postern
 
 go 1.26.0
 
+ignore node_modules
+
 require (
 	github.com/fsnotify/fsnotify v1.10.1
 	github.com/go-json-experiment/json v1.27.2

@@ -1,0 +1,117 @@
+import { create, type DescMethod, fromBinary, type Message, toBinary } from "@bufbuild/protobuf";
+import { FileDescriptorProtoSchema } from "@bufbuild/protobuf/wkt";
+import type * as grpc from "@grpc/grpc-js";
+import { loadSync, type PackageDefinition } from "@grpc/proto-loader";
+import { ReflectionService } from "@grpc/reflection";
+import { HealthImplementation, protoPath as healthProto } from "grpc-health-check";
+import { Failure } from "./failure.js";
+import * as pb from "./gen/postern/v1/decider_pb.js";
+import { type Dispatcher, validText } from "./handlers.js";
+import { log } from "./log.js";
+import { Request } from "./request.js";
+
+// A status travels in a header, and those are small.
+const MAX_STATUS_CHARACTERS = 500;
+const HEALTH_NAMES = ["", pb.DeciderService.typeName];
+
+/** Puts handlers on the wire, beside gRPC's health and reflection services. */
+export class Service {
+  inFlight = 0;
+  lastAnswerAt = 0;
+  readonly #dispatcher: Dispatcher;
+  readonly #health = new HealthImplementation();
+
+  constructor(dispatcher: Dispatcher, server: grpc.Server) {
+    this.#dispatcher = dispatcher;
+    server.addService(Object.fromEntries(pb.DeciderService.methods.map((method) => [method.name, define(method)])), {
+      Check: this.#check,
+      Decide: this.#decide,
+      DecideStream: this.#decideStream,
+    });
+    this.report("SERVING");
+    this.#health.addToServer(server);
+    new ReflectionService({ ...loadSync(healthProto), ...describeDecider() }).addToServer(server);
+  }
+
+  report(health: "SERVING" | "NOT_SERVING"): void {
+    for (const name of HEALTH_NAMES) this.#health.setStatus(name, health);
+  }
+
+  readonly #check: grpc.handleUnaryCall<pb.CheckRequest, pb.CheckResponse> = ({ request }, respond) => {
+    try {
+      this.#dispatcher.bind(request.handler, request.params);
+      respond(null, create(pb.CheckResponseSchema));
+    } catch (error) {
+      respond(toStatus(request.handler, error));
+    }
+  };
+
+  readonly #decide: grpc.handleUnaryCall<pb.DecisionRequest, pb.DecisionResponse> = ({ request }, respond) => {
+    this.#answer(request).then(
+      (response) => respond(null, response),
+      (error) => respond(toStatus(request.handler, error)),
+    );
+  };
+
+  readonly #decideStream: grpc.handleBidiStreamingCall<pb.DecisionRequest, pb.DecisionResponse> = (call) => {
+    let turn = Promise.resolve(); // keeps the answers in order for a caller that does not wait
+    call.on("data", (request: pb.DecisionRequest) => {
+      turn = turn.then(async () => {
+        try {
+          if (call.writable) call.write(await this.#answer(request));
+        } catch (error) {
+          call.emit("error", toStatus(request.handler, error));
+        }
+      });
+    });
+    call.on("end", () => void turn.then(() => call.end()));
+  };
+
+  async #answer(message: pb.DecisionRequest): Promise<pb.DecisionResponse> {
+    this.inFlight++;
+    try {
+      return await this.#dispatcher.decide(new Request(message));
+    } finally {
+      this.inFlight--;
+      this.lastAnswerAt = performance.now();
+    }
+  }
+}
+
+function toStatus(handler: string, error: unknown): Partial<grpc.StatusObject> {
+  const failure = error instanceof Failure ? error : reportCrash(handler, error);
+  return { code: failure.code, details: validText(failure.message.slice(0, MAX_STATUS_CHARACTERS)) };
+}
+
+/** An error's text may quote an object, so only its type and its place are told. */
+function reportCrash(handler: string, error: unknown): Failure {
+  const failure = new Failure(`the handler threw ${error instanceof Error ? error.constructor.name : typeof error}`);
+  const { stack = "", message = "" } = error instanceof Error ? error : {};
+  const frames = stack.includes(message)
+    ? stack.slice(stack.indexOf(message) + message.length).match(/^ {4}at .*/gm)
+    : [];
+  log("ERROR", [`${failure.message} handler=${JSON.stringify(handler)}`, ...(frames ?? [])].join("\n"));
+  return failure;
+}
+
+function define({ parent, name, methodKind, input, output }: DescMethod): grpc.MethodDefinition<Message, Message> {
+  const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  return {
+    path: `/${parent.typeName}/${name}`,
+    requestStream: methodKind === "bidi_streaming",
+    responseStream: methodKind === "bidi_streaming",
+    requestSerialize: (message) => asBuffer(toBinary(input, message)),
+    requestDeserialize: (bytes) => fromBinary(input, bytes),
+    responseSerialize: (message) => asBuffer(toBinary(output, message)),
+    responseDeserialize: (bytes) => fromBinary(output, bytes),
+  };
+}
+
+/** Gives reflection the generated descriptors, in the shape that it expects of proto-loader. */
+function describeDecider(): PackageDefinition {
+  const { file } = pb.DeciderService;
+  const fileDescriptorProtos = [file, ...file.dependencies].map(({ proto }) =>
+    Buffer.from(toBinary(FileDescriptorProtoSchema, proto)),
+  );
+  return { decider: { format: "Protocol Buffer 3 EnumDescriptorProto", type: {}, fileDescriptorProtos } };
+}
