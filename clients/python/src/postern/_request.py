@@ -1,0 +1,160 @@
+import functools
+import operator
+import time
+from typing import Literal
+
+from postern import _json
+from postern._document import Document
+from postern._value import Value
+from postern.v1 import decider_pb2 as pb
+
+Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT", ""]
+
+_OPERATIONS: dict[int, Operation] = {
+    pb.OPERATION_CREATE: "CREATE",
+    pb.OPERATION_UPDATE: "UPDATE",
+    pb.OPERATION_DELETE: "DELETE",
+    pb.OPERATION_CONNECT: "CONNECT",
+}
+
+
+class Request:
+    """What a handler judges. Its objects are parsed as they are read, so use it from one thread at a time."""
+
+    def __init__(self, message: pb.DecisionRequest) -> None:
+        self.proto = message
+        """The request as it arrived, for its remaining fields: the uid, the phase, the trace context."""
+        self.operation = _OPERATIONS.get(message.operation, "")
+        """If via is set, the effect on the parent: an eviction is a DELETE. Empty only in a hand-made request."""
+        self._arrived = time.monotonic()
+        self._values: dict[str, Value] = {}
+        self._warnings: list[str] = []
+        self._audit: dict[str, str] = {}
+
+    @property
+    def resource(self) -> pb.Resource:
+        """Its group, version and resource, in the version that the Decider's rule names."""
+        return self.proto.resource
+
+    @property
+    def subresource(self) -> str:
+        """Set when the rule names one, such as pods/exec."""
+        return self.proto.subresource
+
+    @property
+    def via(self) -> str:
+        """The subresource that the client really used, such as "scale", when the rule is on its parent."""
+        return self.proto.via.subresource
+
+    @property
+    def kind(self) -> pb.Kind:
+        """The group, version and kind of object and old_object."""
+        return self.proto.kind
+
+    @property
+    def namespace(self) -> str:
+        """Empty for cluster-scoped objects other than Namespaces."""
+        return self.proto.namespace
+
+    @property
+    def namespace_info(self) -> pb.NamespaceInfo:
+        """That namespace's labels and annotations, and whether it is terminating."""
+        return self.proto.namespace_info
+
+    @property
+    def name(self) -> str:
+        """The object's; on a subresource, the parent's. Empty while a generateName is unresolved."""
+        return self.proto.name
+
+    @property
+    def display_name(self) -> str:
+        """Names the object in messages, also before it has a name: "web-*" is a generateName of "web-"."""
+        if name := self.name or self.object["metadata"]["name"].text:
+            return name
+        prefix = self.object["metadata"]["generateName"].text
+        return prefix + "*" if prefix else "(unnamed)"
+
+    @property
+    def user(self) -> pb.User:
+        """The real caller: name, uid, groups and extra."""
+        return self.proto.user
+
+    @property
+    def dry_run(self) -> bool:
+        """Nothing will be stored: give the same verdict, and cause no side effects."""
+        return self.proto.dry_run
+
+    @property
+    def finalizing(self) -> bool:
+        """The update only removes finalizers from a terminating object. Denying it leaves the object stuck."""
+        return self.proto.finalizing
+
+    @property
+    def is_eviction(self) -> bool:
+        """Whether this is a Pod's eviction, be the rule on pods or on pods/eviction. parent is then the Pod."""
+        return "eviction" in (self.subresource, self.via)
+
+    @property
+    def time_left(self) -> float | None:
+        """Seconds until the gateway stops waiting. None in a hand-made request."""
+        if not self.proto.HasField("time_left"):
+            return None
+        return max(0.0, self._arrived + self.proto.time_left.ToNanoseconds() / 1e9 - time.monotonic())
+
+    @property
+    def object(self) -> Value:
+        """The object as it would become, or on DELETE the one that is going. Only this one may be edited."""
+        return self._value("object")
+
+    @property
+    def old_object(self) -> Value:
+        """The object as it is stored. Missing on CREATE and CONNECT."""
+        return self._value("old_object")
+
+    @property
+    def parent(self) -> Value:
+        """The stored object behind subresource or via, such as the Pod of an eviction."""
+        return self._value("old_object" if self.via else "parent")
+
+    @property
+    def via_object(self) -> Value:
+        """What the client sent to via, such as a Scale."""
+        return self._value("via.object")
+
+    @property
+    def options(self) -> Value:
+        """The CreateOptions, UpdateOptions or DeleteOptions."""
+        return self._value("options")
+
+    @property
+    def changes(self) -> list[str]:
+        """What an UPDATE changes, as JSON Pointers, without the API server's bookkeeping."""
+        return list(self.proto.changes)
+
+    def changed(self, *path: str | int) -> bool:
+        """Whether an UPDATE changes anything at, below or above a path."""
+        place = functools.reduce(_json.child_pointer, map(str, path), "") + "/"
+        return any(place.startswith(change + "/") or change.startswith(place) for change in self.proto.changes)
+
+    def warn(self, message: str) -> None:
+        """Shows a warning to the client, whether the request is allowed or denied."""
+        self._warnings.append(message)
+
+    def audit(self, key: str, value: str) -> None:
+        """Writes to the API server's audit log, whether the request is allowed or denied."""
+        self._audit[key] = value
+
+    def _value(self, name: str) -> Value:
+        if name not in self._values:
+            text: str = operator.attrgetter(name)(self.proto)
+            if name == "object" and not text and self.operation == "DELETE":
+                text = self.proto.old_object
+            self._values[name] = Value(Document(name, text, editable=name == "object"))
+        return self._values[name]
+
+    def _parse_all(self) -> None:
+        for name in ("old_object", "object", "parent", "via.object", "options"):
+            self._value(name)
+
+    def _patch(self) -> bytes:
+        return self.object._document.patch() if "object" in self._values else b""

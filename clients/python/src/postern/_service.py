@@ -1,0 +1,99 @@
+"""Puts handlers on the wire."""
+
+import logging
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import grpc
+from google.protobuf.message_factory import GetMessageClass
+
+from postern import _standard
+from postern._failure import Failure, valid_text
+from postern._handlers import Handlers
+from postern._request import Request
+from postern._tls import require_gateway
+from postern.v1 import decider_pb2 as pb
+
+# A status travels in a header, and those are small.
+_MAX_STATUS_CHARACTERS = 500
+
+_log = logging.getLogger("postern")
+
+_Method = Callable[[Any, grpc.ServicerContext], Any]
+
+
+class Service:
+    def __init__(self, handlers: Handlers) -> None:
+        self.health = _standard.Health()
+        self.in_flight: set[Request] = set()
+        self._handlers = handlers
+
+    def add_to(self, server: grpc.Server, *, gateway_only: bool) -> None:
+        services: dict[str, dict[str, _Method]] = {
+            _standard.DECIDER: {"Decide": self._decide, "DecideStream": self._decide_stream, "Check": self._check},
+            _standard.HEALTH: {"Check": self.health.check, "Watch": self.health.watch},
+            **{name: {"ServerReflectionInfo": _standard.reflect} for name in _standard.REFLECTION},
+        }
+        for service, methods in services.items():
+            handlers = {
+                name: _method_handler(service, name, _for_gateway(method) if gateway_only else method)
+                for name, method in methods.items()
+            }
+            server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, handlers)])
+
+    def _check(self, message: pb.CheckRequest, context: grpc.ServicerContext) -> pb.CheckResponse:
+        try:
+            self._handlers.bind(message.handler, message.params)
+        except BaseException as error:
+            _abort(context, message.handler, error)
+        return pb.CheckResponse()
+
+    def _decide(self, message: pb.DecisionRequest, context: grpc.ServicerContext) -> pb.DecisionResponse:
+        req = Request(message)
+        self.in_flight.add(req)
+        try:
+            return self._handlers.decide(req)
+        except BaseException as error:  # sys.exit() in a handler would leave the call unanswered
+            _abort(context, message.handler, error)
+        finally:
+            self.in_flight.discard(req)
+
+    def _decide_stream(
+        self, messages: Iterator[pb.DecisionRequest], context: grpc.ServicerContext
+    ) -> Iterator[pb.DecisionResponse]:
+        for message in messages:
+            yield self._decide(message, context)
+
+
+def _abort(context: grpc.ServicerContext, handler: str, error: BaseException) -> NoReturn:
+    if not isinstance(error, Failure):
+        # An exception's text may quote an object, so only its type and its place are told.
+        stack = "".join(traceback.format_tb(error.__traceback__))
+        error = Failure(f"the handler raised {type(error).__name__}")
+        _log.error("%s handler=%r\n%s", error, handler, stack.rstrip())
+    context.abort(error.code, valid_text(error)[:_MAX_STATUS_CHARACTERS])
+    raise AssertionError("abort returned")
+
+
+def _for_gateway(method: _Method) -> _Method:
+    def guarded(request: Any, context: grpc.ServicerContext) -> Any:
+        require_gateway(context)
+        return method(request, context)
+
+    return guarded
+
+
+def _method_handler(service: str, name: str, method: _Method) -> grpc.RpcMethodHandler:
+    pool = pb.DESCRIPTOR.pool if service == _standard.DECIDER else _standard.POOL
+    described = pool.FindServiceByName(service).methods_by_name[name]
+    make = {
+        (False, False): grpc.unary_unary_rpc_method_handler,
+        (False, True): grpc.unary_stream_rpc_method_handler,
+        (True, True): grpc.stream_stream_rpc_method_handler,
+    }[described.client_streaming, described.server_streaming]
+    return make(
+        method,
+        request_deserializer=GetMessageClass(described.input_type).FromString,
+        response_serializer=GetMessageClass(described.output_type).SerializeToString,
+    )
