@@ -2,4 +2,6 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func authorCommands(string) []*cobra.Command { return nil }
+func authorCommands(string) []*cobra.Command {
+	return []*cobra.Command{newCommand(), conformanceCommand()}
+}
