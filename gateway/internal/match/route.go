@@ -100,7 +100,30 @@ func routes(spec *v1alpha1.DeciderSpec) []Route {
 			projected = append(projected, projectedRoutes(route, spec)...)
 		}
 	}
-	return append(projected, direct...)
+	return slices.Concat(projected, direct, unconvertedStatus(projected, direct))
+}
+
+// unconvertedStatus covers a rule on a resource's status in one version, beside a rule
+// on that resource in another. A status write in the other version matches the
+// metadata-only route as it is, so the API server would not convert it.
+func unconvertedStatus(projected, direct []Route) (routes []Route) {
+	for _, guard := range projected {
+		for _, route := range direct {
+			if !guard.MetadataOnly || route.Lane != StatusLane || slices.Equal(route.Versions, guard.Versions) || route.Versions[0] == Any {
+				continue
+			}
+			if route.Resource == Any && guard.Resource != Any && slices.ContainsFunc(guard.Groups, func(group string) bool {
+				return route.Covers(group, guard.Resource) || group == Any && !guard.NamesShielded()
+			}) {
+				route.Resource = guard.Resource
+			}
+			if route.Resource == guard.Resource || guard.Resource == Any {
+				route.Versions = guard.Versions
+				routes = append(routes, route)
+			}
+		}
+	}
+	return routes
 }
 
 func directRoutes(rule admissionv1.RuleWithOperations, pattern string) []Route {
