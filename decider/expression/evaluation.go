@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/interpreter"
@@ -20,9 +21,12 @@ import (
 // failure policy could let through.
 var ErrTooCostly = errors.New("the request is too large to evaluate within CEL's cost limit")
 
-// heavyCost is a few milliseconds of work. An evaluation that runs out of time
-// after less was held up by something other than the request's size.
-const heavyCost = celconfig.PerCallLimit / 100
+// An evaluation that runs out of time blames the request if it has spent
+// heavyCost, a few milliseconds of work, or if the objects have largeSize bytes.
+const (
+	heavyCost = celconfig.PerCallLimit / 100
+	largeSize = 32 << 10
+)
 
 // Error is the failure of an expression. Its text is safe to log.
 type Error struct {
@@ -81,30 +85,67 @@ func (e *Evaluation) Text(ctx context.Context, message *Message) (string, error)
 }
 
 func evaluate[T ref.Val](ctx context.Context, e *Evaluation, p *program) (result T, _ error) {
-	if e.spent > e.budget {
-		return result, &Error{cause: ErrTooCostly}
+	value, err := e.run(ctx, p)
+	if err != nil {
+		return result, err
 	}
-	value, details, err := p.plan.ContextEval(ctx, &e.variables)
-	if actual := details.ActualCost(); actual != nil {
-		e.spent += min(*actual, e.budget+1)
+	if result, ok := value.(T); ok {
+		return result, nil
 	}
+	return result, &Error{cause: fmt.Errorf("it gave %s, not a %s", value.Type().TypeName(), result.Type().TypeName())}
+}
 
+func (e *Evaluation) run(ctx context.Context, p *program) (ref.Val, *Error) {
+	if e.spent == 0 && ctx.Err() != nil { // the time went on something else
+		return nil, &Error{cause: ctx.Err()}
+	}
+	value, err := e.charge(ctx, p)
 	if err == nil && e.spent <= e.budget {
-		if result, ok := value.(T); ok {
-			return result, nil
+		return value, nil
+	}
+	stopped, _ := errors.AsType[interpreter.EvalCancelledError](err)
+	switch ended := ctx.Err(); {
+	case errors.Is(ended, context.Canceled):
+		return nil, &Error{cause: ended}
+	case e.spent > e.budget, stopped.Cause == interpreter.CostLimitExceeded, ended != nil && e.spent >= heavyCost:
+		return nil, &Error{cause: ErrTooCostly}
+	case errors.Is(err, interpreter.InterruptError{}):
+		return nil, &Error{cause: context.DeadlineExceeded}
+	}
+	return nil, e.describe(p, err)
+}
+
+// charge evaluates an expression, unless the budget is spent, and adds its cost.
+func (e *Evaluation) charge(ctx context.Context, p *program) (ref.Val, error) {
+	if e.spent > e.budget {
+		return nil, ErrTooCostly
+	}
+	var value ref.Val
+	var details *cel.EvalDetails
+	var err error
+	if m := e.variables.message; len(m.GetObject())+len(m.GetOldObject())+len(m.GetParent()) < largeSize {
+		value, details, err = p.plan.ContextEval(ctx, &e.variables)
+	} else {
+		// Only loops heed the context, and one call, such as sets.contains on long
+		// lists, can outlast any deadline.
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			value, details, err = p.plan.ContextEval(ctx, &e.variables)
+		}()
+		select {
+		case <-done:
+		case <-ctx.Done():
 		}
-		return result, &Error{cause: fmt.Errorf("it gave %s, not a %s", value.Type().TypeName(), result.Type().TypeName())}
+		if ctx.Err() != nil {
+			e.spent = e.budget + 1 // nothing else may touch the variables now
+			return nil, ErrTooCostly
+		}
 	}
-	cancelled, _ := errors.AsType[interpreter.EvalCancelledError](err)
-	switch {
-	case e.spent > e.budget, cancelled.Cause == interpreter.CostLimitExceeded:
-		return result, &Error{cause: ErrTooCostly}
-	case errors.Is(ctx.Err(), context.DeadlineExceeded) && e.spent >= heavyCost:
-		return result, &Error{cause: ErrTooCostly}
-	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
-		return result, &Error{cause: ctx.Err()}
+	if cost := details.ActualCost(); cost != nil {
+		e.spent += min(*cost, e.budget+1)
 	}
-	return result, e.describe(p, err)
+	return value, err
 }
 
 // describe keeps CEL's words out of logs, unless they cannot be an object's.

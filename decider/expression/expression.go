@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/google/cel-go/cel"
-	celconfig "k8s.io/apiserver/pkg/apis/cel"
 )
 
 // Condition is an expression that is true or false.
@@ -32,7 +31,8 @@ type program struct {
 }
 
 // CompileCondition compiles a condition. An error gives line and column.
-func CompileCondition(source string) (*Condition, error) {
+func CompileCondition(source string) (_ *Condition, err error) {
+	defer recoverCompiler(&err)
 	p, checked, err := compile(source, cel.BoolType)
 	if err != nil {
 		return nil, err
@@ -41,7 +41,8 @@ func CompileCondition(source string) (*Condition, error) {
 }
 
 // CompileMessage compiles a message. An error gives line and column.
-func CompileMessage(source string) (*Message, error) {
+func CompileMessage(source string) (_ *Message, err error) {
+	defer recoverCompiler(&err)
 	p, _, err := compile(source, cel.StringType)
 	if err != nil {
 		return nil, err
@@ -72,8 +73,16 @@ func compile(source string, want *cel.Type) (program, *cel.Ast, error) {
 	case !got.IsExactType(want):
 		return program{}, nil, fmt.Errorf("must give a %s, not %s", want, got)
 	}
-	plan, err := env.Program(checked, cel.InterruptCheckFrequency(celconfig.CheckFrequency))
+	plan, err := env.Program(checked, append(linearLoops(checked), cel.InterruptCheckFrequency(1))...)
 	return program{source, plan, inputsOf(checked)[varParent]}, checked, err
+}
+
+// recoverCompiler keeps a Decider from ending the process: cel-go panics on some
+// expressions, such as [?object.a].
+func recoverCompiler(err *error) {
+	if fault := recover(); fault != nil {
+		*err = fmt.Errorf("the CEL compiler cannot handle it, so word it another way: %v", fault)
+	}
 }
 
 // explain words the first fault on one line. The others mostly follow from it.

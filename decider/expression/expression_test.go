@@ -42,6 +42,7 @@ func TestCompileErrors(t *testing.T) {
 		"params.max > 1":                 "line 1, column 1: there is no params here",
 		"variables.x":                    "there is no variables here",
 		"authorizer.path('/').allowed()": "there is no authorizer here",
+		"[?object.a] == []":              "word it another way",
 		"1 + 1":                          "must give a bool, not int",
 		"object.spec.paused":             "wrap it in bool()",
 		"object.a.matches('(')":          "line 1, column 18: invalid matches argument",
@@ -74,7 +75,8 @@ func TestPortableAndReadsParent(t *testing.T) {
 		"object.a.first().hasValue()":                              {},
 		"object.a.all(parent, parent == 1)":                        {},
 		"object.a.all(k, parent, parent == 1)":                     {},
-		"object.?a.optMap(parent, parent == 1).hasValue()":         {portable: true},
+		"object.?a.optMap(parent, parent == 1).hasValue()":         {},
+		"type(object.?a) == optional_type":                         {},
 		"parent.a.all(parent, parent == 1)":                        {parent: true},
 		"object.a.all(parent, parent == 1) && parent != null":      {parent: true},
 		"object.a.all(parent, .parent == 1)":                       {parent: true},
@@ -193,21 +195,56 @@ func TestErrorsKeepValuesOutOfLogsAndParentsOutOfAnswers(t *testing.T) {
 	}
 }
 
-func TestContextInterrupts(t *testing.T) {
-	loop := condition(t, "object.items.all(a, a == 1)")
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	_, err := NewEvaluation(withItems(500)).Holds(ctx, loop)
-	assert.ErrorIs(t, err, context.Canceled)
-
-	ctx, cancel = context.WithDeadline(t.Context(), time.Now())
+func TestOnlyAHeavyRequestIsBlamedForADeadline(t *testing.T) {
+	expired, cancel := context.WithDeadline(t.Context(), time.Now())
 	defer cancel()
-	_, err = NewEvaluation(withItems(500)).Holds(ctx, loop)
-	assert.ErrorIs(t, err, context.DeadlineExceeded, "little was done, so size is not to blame")
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, c := range []struct {
+		items  int
+		inTime string
+		then   context.Context
+		want   error
+	}{
+		{500, "object != null", expired, context.DeadlineExceeded},
+		{heavyCost / 2, "object.items.all(a, a == 1)", expired, ErrTooCostly},
+		{largeSize, "object != null", expired, ErrTooCostly},
+		{largeSize, "true", expired, context.DeadlineExceeded},
+		{largeSize, "object != null", cancelled, context.Canceled},
+	} {
+		e := NewEvaluation(withItems(c.items))
+		_, err := e.Holds(t.Context(), condition(t, c.inTime))
+		require.NoError(t, err)
+		_, err = e.Holds(c.then, condition(t, "object.items.all(a, a == 1)"))
+		assert.ErrorIs(t, err, c.want, "%d items after %s", c.items, c.inTime)
+	}
+}
 
-	heavy := condition(t, "object.items.isSorted() && object.items.all(a, a == 1)")
-	_, err = NewEvaluation(withItems(2*heavyCost)).Holds(ctx, heavy)
-	assert.ErrorIs(t, err, ErrTooCostly)
+func TestLoopsCostWhatTheyDoInKubernetes(t *testing.T) {
+	env := environments().StoredExpressionsEnv()
+	// The first test of a loop's condition is not charged, where there is one to charge.
+	for source, uncharged := range map[string]uint64{
+		"object.items.all(a, a == 1)":                                           1,
+		"object.items.exists(i, a, string(a).contains('2') || i < 0)":           1,
+		"object.items.exists_one(a, a == 1 ? true : false)":                     0,
+		"size(object.items) == size(object.items.filter(a, a > 0).map(a, [a]))": 0,
+		"object.items.map(a, object.items.filter(b, a == b)).size() > 0":        0,
+		"object.items.all(a, object.items.all(b, a == b))":                      31,
+		"object.?items.optMap(a, a.sum()).value() > 0":                          0,
+	} {
+		checked, issues := env.Compile(source)
+		require.NoError(t, issues.Err())
+		plain, err := env.Program(checked)
+		require.NoError(t, err)
+		want, details, err := plain.Eval(&variables{message: withItems(30)})
+		require.NoError(t, err)
+
+		e := NewEvaluation(withItems(30))
+		got, err := e.Holds(t.Context(), condition(t, source))
+		require.NoError(t, err)
+		assert.Equal(t, want.Value(), got, source)
+		assert.Equal(t, *details.ActualCost()-uncharged, e.spent, source)
+	}
 }
 
 func BenchmarkLoop(b *testing.B) {

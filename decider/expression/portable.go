@@ -26,6 +26,8 @@ const portableFunctions = `
 	url isURL getScheme getHost getHostname getPort getEscapedPath getQuery
 	quantity isQuantity isGreaterThan isLessThan compareTo add sub asInteger isInteger asApproximateFloat`
 
+const portableTypes = "bool bytes double int list map null_type string type uint"
+
 func isPortable(source string, checked *cel.Ast) bool {
 	for input := range inputsOf(checked) {
 		if !slices.Contains(strings.Fields(portableInputs), input) {
@@ -38,7 +40,7 @@ func isPortable(source string, checked *cel.Ast) bool {
 	if _, issues := environments().NewExpressionsEnv().Compile(source); issues.Err() != nil {
 		return false
 	}
-	return !slices.ContainsFunc(ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.AllMatcher()), mayBeNewer)
+	return !slices.ContainsFunc(descendants(checked, ast.AllMatcher()), mayBeNewer)
 }
 
 func mayBeNewer(e ast.NavigableExpr) bool {
@@ -48,10 +50,12 @@ func mayBeNewer(e ast.NavigableExpr) bool {
 		isOperator := !unicode.IsLetter(rune(name[0]))
 		return !isOperator && !slices.Contains(strings.Fields(portableFunctions), name)
 	case ast.ComprehensionKind:
-		// What a name means when a loop hides a variable has changed over time.
-		return isVariable(e.AsComprehension().IterVar())
+		// What a name means when a loop hides a variable has changed over time. A loop
+		// with no variable of its own comes from optMap, which 1.30 often cannot check.
+		name := e.AsComprehension().IterVar()
+		return isVariable(name) || name == "#unused"
 	case ast.IdentKind:
-		return e.Type().Kind() == types.TypeKind && strings.Contains(e.AsIdent(), ".")
+		return e.Type().Kind() == types.TypeKind && !slices.Contains(strings.Fields(portableTypes), e.AsIdent())
 	case ast.StructKind:
 		return true
 	}
@@ -66,7 +70,7 @@ func isVariable(name string) bool {
 // a field of request, that counts instead, as in "request.name".
 func inputsOf(checked *cel.Ast) map[string]bool {
 	inputs := map[string]bool{}
-	for _, e := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.IdentKind)) {
+	for _, e := range descendants(checked, ast.KindMatcher(ast.IdentKind)) {
 		name, global := strings.CutPrefix(e.AsIdent(), ".")
 		if !isVariable(name) || !global && boundByLoop(e) {
 			continue
@@ -107,4 +111,8 @@ func selected(e ast.NavigableExpr) string {
 		return "." + string(field)
 	}
 	return ""
+}
+
+func descendants(checked *cel.Ast, matcher ast.ExprMatcher) []ast.NavigableExpr {
+	return ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), matcher)
 }
