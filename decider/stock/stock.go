@@ -14,6 +14,7 @@ const maxNamedFields = 10
 // Handlers returns the stock deciders, by the name that a Decider gives.
 func Handlers() decider.Handlers {
 	return decider.Handlers{
+		"cel":            decider.WithParams(validateCEL),
 		"defaults":       decider.WithParams(setDefaults),
 		"eviction-guard": decider.WithParams(guardEviction),
 		"field-guard":    decider.WithParams(guardFields),
