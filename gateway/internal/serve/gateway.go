@@ -14,6 +14,7 @@ import (
 	"github.com/postern-dev/postern/gateway/internal/register"
 	"github.com/postern-dev/postern/gateway/internal/roster"
 	"github.com/postern-dev/postern/gateway/internal/status"
+	"github.com/postern-dev/postern/gateway/internal/tap"
 	"github.com/postern-dev/postern/gateway/internal/telemetry"
 	"github.com/postern-dev/postern/gateway/internal/watch"
 )
@@ -26,6 +27,7 @@ type gateway struct {
 	certificates *certs.Store
 	engine       *engine.Engine
 	paths        *register.Paths
+	taps         tap.Hub
 
 	// These are nil without a cluster; the registrar also under --register=false.
 	live      *cluster.Live
@@ -60,7 +62,7 @@ func assemble(ctx context.Context, s *Settings, log *slog.Logger) (g *gateway, e
 		TLS: g.certificates.ClientTLS, Wrap: g.telemetry.TraceCalls, Log: log,
 	})
 	pipeline := g.engine.Pipeline
-	pipeline.Cluster, pipeline.Observe, pipeline.Backlog = g.telemetry.MeasureLookups(objects), g.telemetry.Decided, admit.NewBacklog()
+	pipeline.Cluster, pipeline.Observe, pipeline.Backlog = g.telemetry.MeasureLookups(objects), g.observe, admit.NewBacklog()
 
 	if err := g.followDeciders(ctx); err != nil {
 		g.engine.Close()

@@ -49,9 +49,12 @@ func Run(stop context.Context, settings *Settings, log *slog.Logger) error {
 	reviews := webhook.NewServer(webhook.NewHandler(g.engine.Pipeline, g.paths, g.telemetry), g.certificates.ServerTLS(), log)
 	probes := &http.Server{Handler: g.probes(&ready), ReadHeaderTimeout: 10 * time.Second}
 	defer probes.Close()
+	debugging := g.debugServer()
+	defer debugging.Stop()
 	failed, err := listen(log,
-		server{"webhook", "listen", settings.Listen, reviews.Serve},
-		server{"metrics", "metrics-listen", settings.MetricsListen, probes.Serve})
+		server{"webhook", "listen", settings.Listen, reviews.Serve, true},
+		server{"metrics", "metrics-listen", settings.MetricsListen, probes.Serve, true},
+		server{"debug", "debug-listen", settings.DebugListen, debugging.Serve, settings.DebugChosen})
 	if err != nil {
 		return err
 	}
@@ -82,6 +85,7 @@ func Run(stop context.Context, settings *Settings, log *slog.Logger) error {
 type server struct {
 	name, flag, address string
 	serve               func(net.Listener) error
+	required            bool
 }
 
 func listen(log *slog.Logger, servers ...server) (failed <-chan error, err error) {
@@ -92,7 +96,10 @@ func listen(log *slog.Logger, servers ...server) (failed <-chan error, err error
 			continue
 		}
 		listener, err := net.Listen("tcp", s.address)
-		if err != nil {
+		if err != nil && !s.required {
+			log.Warn("going on without a listener", "flag", s.flag, "error", err)
+			continue
+		} else if err != nil {
 			return nil, fmt.Errorf("--%s: %w", s.flag, err)
 		}
 		addresses = append(addresses, s.name, listener.Addr().String())

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/postern-dev/postern/gateway/internal/certs"
+	"github.com/postern-dev/postern/gateway/internal/debug"
 	"github.com/postern-dev/postern/gateway/internal/manifest"
 )
 
@@ -23,6 +24,8 @@ type Settings struct {
 
 	Listen, MetricsListen, DebugListen string
 	StockEndpoint                      string
+	// DebugChosen is false for the default address, which another gateway may hold.
+	DebugChosen bool
 
 	Register          bool
 	URL               string
@@ -53,6 +56,9 @@ func (s *Settings) validate() error {
 	}
 	if err := manifest.CheckAddress(s.StockEndpoint); s.StockEndpoint != "" && err != nil {
 		fault("--stock-endpoint: %q %w", s.StockEndpoint, err)
+	}
+	if err := debug.CheckAddress(s.DebugListen); s.DebugListen != "" && err != nil {
+		fault("--debug-listen: %q %w", s.DebugListen, err)
 	}
 	if validation.IsValidPortNum(int(s.ServicePort)) != nil {
 		fault("--service-port: %d is not a port", s.ServicePort)

@@ -1,0 +1,55 @@
+package tap
+
+import (
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/gateway/internal/admit"
+	"github.com/postern-dev/postern/gateway/internal/manifest"
+	"github.com/postern-dev/postern/gateway/internal/trial"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+func (e event) record() *pb.TapResponse {
+	record := &pb.TapResponse{Version: Version, Time: timestamppb.New(e.time), Subject: e.subject, Decision: trial.DecisionOf(e.result)}
+	if e.result.Request != nil {
+		spec := manifest.SpecOf(e.result.Decider)
+		spec.Delete("params")
+		record.Spec = spec.JSON()
+	}
+	if holdsSecrets(e.subject) {
+		redact(record)
+	}
+	return record
+}
+
+// holdsSecrets asks BlankSecrets, so that there is one list of such resources.
+func holdsSecrets(s *pb.Subject) bool {
+	sample := jsondoc.Trust(`{"data":{"key":""},"spec":{"token":""},"status":{"token":""}}`)
+	return len(admit.BlankSecrets(s.GetResource(), s.GetSubresource(), sample)) > 0
+}
+
+// redact drops the decider's words whole: they may hold a value in any encoding, or
+// one that a patch is about to set.
+func redact(record *pb.TapResponse) {
+	decision := record.GetDecision()
+	record.Redacted, decision.Response = true, nil
+	if decision.GetRequest() == nil {
+		return // the reason is the gateway's own
+	}
+	request := proto.CloneOf(decision.GetRequest())
+	decision.Request, decision.Why = request, ""
+	if request.GetPhase() == pb.Phase_PHASE_MUTATE {
+		request.Params = ""
+	}
+	objects := []*string{&request.Object, &request.OldObject, &request.Parent}
+	if via := request.GetVia(); via != nil {
+		objects = append(objects, &via.Object)
+	}
+	for _, text := range objects {
+		object := jsondoc.Trust(*text)
+		admit.BlankSecrets(record.GetSubject().GetResource(), record.GetSubject().GetSubresource(), object)
+		*text = object.JSON()
+	}
+}
