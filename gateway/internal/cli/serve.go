@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/postern-dev/postern/gateway/internal/debug"
 	"github.com/postern-dev/postern/gateway/internal/serve"
 )
 
@@ -16,7 +17,7 @@ const (
 func defaultExclusions() []string { return []string{"kube-system", "kube-node-lease"} }
 
 func serveCommand(version string) *cobra.Command {
-	s, logs := &serve.Settings{Version: version}, new(logging)
+	s, logs := &serve.Settings{Version: version, DebugListen: debug.DefaultAddress}, new(logging)
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the gateway",
@@ -50,7 +51,7 @@ Each flag can also be a variable (--log-level is POSTERN_LOG_LEVEL) or a key in 
 	flags.StringVar(&s.Objects, "objects", "", "file or folder `PATH` of parents and namespaces, instead of a cluster")
 	flags.StringVar(&s.Listen, "listen", ":8443", "`ADDR` for the API server's HTTPS calls")
 	flags.StringVar(&s.MetricsListen, "metrics-listen", ":8080", "`ADDR` for /metrics, /healthz, /readyz and /ca.crt")
-	flags.StringVar(&s.DebugListen, "debug-listen", "", "`ADDR` for postern.v1.GatewayService")
+	flags.Var(debugAddress{s}, "debug-listen", "loopback `ADDR` for postern.v1.GatewayService; empty for none")
 	flags.StringVar(&s.StockEndpoint, "stock-endpoint", "", "`ADDR` of the stock deciders (default: in this process)")
 	flags.BoolVar(&s.Register, "register", true, "write the webhook configurations")
 	flags.StringVar(&s.URL, "url", "", "register this `https://HOST:PORT` instead of the Service")
@@ -66,5 +67,16 @@ Each flag can also be a variable (--log-level is POSTERN_LOG_LEVEL) or a key in 
 	flags.StringVar(&s.ClientCAFile, "client-ca-file", "", "demand a client certificate from this CA `FILE`")
 	flags.DurationVar(&s.ShutdownDelay, "shutdown-delay", 0, "how long to go on serving after SIGTERM")
 	logs.bind(flags)
-	return cmd
+	return withCompletions(cmd)
+}
+
+// debugAddress notes that it was set, whether by a flag, a variable or the file.
+type debugAddress struct{ *serve.Settings }
+
+func (d debugAddress) String() string { return d.DebugListen }
+func (d debugAddress) Type() string   { return "string" }
+
+func (d debugAddress) Set(address string) error {
+	d.DebugListen, d.DebugChosen = address, true
+	return nil
 }

@@ -1,5 +1,134 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
-func trialCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/postern-dev/postern/gateway/internal/admit"
+	"github.com/postern-dev/postern/gateway/internal/manifest"
+	"github.com/postern-dev/postern/gateway/internal/roster"
+	"github.com/postern-dev/postern/gateway/internal/trial"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+func trialCommands() []*cobra.Command {
+	commands := []*cobra.Command{reviewCommand(), testCommand(), scanCommand(), tapCommand(), replayCommand()}
+	for _, cmd := range commands {
+		cmd.Flags().SortFlags = false
+		withCompletions(cmd)
+	}
+	return commands
+}
+
+// offline is the flags of a command that runs deciders without a gateway.
+type offline struct{ endpoints, excluded []string }
+
+func (o *offline) bind(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&o.endpoints, "endpoint", nil, "call a Decider at another address: `NAME=ADDR`; may be repeated")
+	flags.StringSliceVar(&o.excluded, "exclude-namespaces", append(defaultExclusions(), defaultNamespace), "`NAMESPACES` in which no decider runs, as for serve")
+}
+
+func (o *offline) settings(deciders []*admit.Decider) (trial.Offline, error) {
+	endpoints, err := trial.ParseEndpoints(o.endpoints)
+	for name, address := range endpoints {
+		if name == "" {
+			err = fmt.Errorf("say whose it is: NAME=%s", address)
+		} else if _, unknown := trial.Pick(deciders, []string{name}); unknown != nil {
+			err = unknown
+		}
+	}
+	return trial.Offline{Excluded: o.excluded, Endpoints: endpoints}, blame("endpoint", err)
+}
+
+// gatewayFlag adds --gateway, which excludes the flags that stand in for a gateway.
+func gatewayFlag(cmd *cobra.Command) *string {
+	address := cmd.Flags().String("gateway", "", "ask the running gateway whose debug service is at `ADDR`, and use its Deciders")
+	for _, other := range []string{"deciders", "endpoint", "exclude-namespaces"} {
+		cmd.MarkFlagsMutuallyExclusive("gateway", other)
+	}
+	return address
+}
+
+// caller is the flags that say who makes a request.
+type caller struct {
+	name   string
+	groups []string
+}
+
+func (c *caller) bind(flags *pflag.FlagSet) {
+	flags.StringVar(&c.name, "user", "", "`NAME` of who makes the request (default "+trial.DefaultUser+")")
+	flags.StringArrayVar(&c.groups, "group", nil, "`NAME` of a group of that user; may be repeated")
+}
+
+func (c *caller) user() *pb.User { return trial.User(c.name, c.groups) }
+
+// choice is a flag with a few values.
+type choice struct {
+	value   string
+	choices []string
+}
+
+// outputFlag adds -o. The first format is the default.
+func outputFlag(flags *pflag.FlagSet, formats ...string) *choice {
+	c := &choice{formats[0], formats}
+	flags.VarP(c, "output", "o", "`FORMAT`: "+strings.Join(formats, ", "))
+	return c
+}
+
+func (c *choice) String() string { return c.value }
+func (c *choice) Type() string   { return "string" }
+
+func (c *choice) Set(value string) error {
+	if !slices.Contains(c.choices, value) {
+		return errors.New("choose one of " + strings.Join(c.choices, ", "))
+	}
+	c.value = value
+	return nil
+}
+
+// loadDeciders refuses a path without any, which would allow everything.
+func loadDeciders(path string) ([]*admit.Decider, error) {
+	deciders, err := roster.Load(path)
+	if err == nil && len(deciders) == 0 {
+		err = fmt.Errorf("%s holds no Decider", path)
+	}
+	return deciders, blame("deciders", err)
+}
+
+// readManifests reads files and folders, and standard input for "-".
+func readManifests(cmd *cobra.Command, paths []string) (documents []manifest.Document, err error) {
+	for _, path := range paths {
+		var read []manifest.Document
+		if path == "-" {
+			read, err = manifest.Read("standard input", cmd.InOrStdin())
+		} else {
+			read, err = manifest.ReadPath(path)
+		}
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, read...)
+	}
+	return documents, nil
+}
+
+// blame names the flag behind an error, if there is one.
+func blame(flag string, err error) error {
+	if err != nil {
+		return fmt.Errorf("--%s: %w", flag, err)
+	}
+	return nil
+}
+
+// answer ends a command that has printed its findings. Trouble outranks a no.
+func answer(no bool, trouble ...error) error {
+	if err := errors.Join(trouble...); err != nil || !no {
+		return err
+	}
+	return errNegative
+}

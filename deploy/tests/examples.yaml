@@ -1,0 +1,93 @@
+# What the example Deciders do. Run it with: postern test deploy/tests
+apiVersion: postern.dev/v1alpha1
+kind: TestSuite
+deciders: [../examples]
+objects: [objects.yaml]
+cases:
+  - name: a database Pod holds up a drain
+    request: {resource: pods/eviction, namespace: shop, name: db-0}
+    expect:
+      verdict: denied
+      code: 429
+      message: postern.dev/evictable
+
+  - name: a released database Pod may go
+    request: {resource: pods/eviction, namespace: shop, name: db-1}
+    expect:
+      verdict: allowed
+      deciders: {protect-databases: allowed}
+
+  - name: eight replicas of 1Gi fit the budget
+    request: {resource: deployments, namespace: shop, name: web, replicas: 8}
+    expect:
+      verdict: allowed
+      deciders: {memory-budget: allowed}
+
+  - name: kubectl scale is no way around the budget
+    request: {resource: deployments, namespace: shop, name: web, replicas: 9}
+    expect:
+      verdict: denied
+      code: 403
+      message: 8Gi
+
+  - name: a checkout Pod gets its role and the defaults
+    request:
+      object:
+        apiVersion: v1
+        kind: Pod
+        metadata: {name: checkout, namespace: shop}
+        spec:
+          serviceAccountName: checkout
+          containers: [{name: app, image: example.com/checkout:1}]
+    expect:
+      verdict: allowed
+      contains:
+        metadata:
+          labels: {example.com/team: shop}
+        spec:
+          securityContext:
+            seccompProfile: {type: RuntimeDefault}
+          containers:
+            - name: app
+              env:
+                - {name: AWS_ROLE_ARN, value: "arn:aws:iam::111122223333:role/checkout"}
+
+  - name: a Pod in another namespace is left alone
+    request:
+      namespace: blog
+      object:
+        apiVersion: v1
+        kind: Pod
+        metadata: {name: checkout}
+        spec:
+          serviceAccountName: checkout
+          containers: [{name: app, image: example.com/checkout:1}]
+    expect: {verdict: allowed, patched: false}
+
+  - name: the network plugin may set its own label
+    request:
+      user: system:serviceaccount:kube-system:aws-node
+      operation: UPDATE
+      object:
+        apiVersion: v1
+        kind: Node
+        metadata:
+          name: worker-1
+          labels: {pool: general, vpc.amazonaws.com/eniConfig: zone-a}
+    expect:
+      verdict: allowed
+      deciders: {aws-node-labels: allowed}
+
+  - name: the network plugin may not move a Node to another pool, even through status
+    request:
+      user: system:serviceaccount:kube-system:aws-node
+      subresource: status
+      object:
+        apiVersion: v1
+        kind: Node
+        metadata:
+          name: worker-1
+          labels: {pool: payments}
+    expect:
+      verdict: denied
+      message: pool

@@ -1,0 +1,190 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/postern-dev/postern/gateway/internal/debug"
+	"github.com/postern-dev/postern/gateway/internal/render"
+	"github.com/postern-dev/postern/gateway/internal/trial"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+type reviewOptions struct {
+	offline
+	caller
+	words               *pb.ReviewRequest
+	deciders, operation string
+	files, old, objects []string
+	replicas            int32
+	gateway             *string
+	explain             bool
+	output              *choice
+}
+
+func reviewCommand() *cobra.Command {
+	o := &reviewOptions{words: new(pb.ReviewRequest)}
+	cmd := &cobra.Command{
+		Use:   "review [RESOURCE[/SUBRESOURCE] NAME] [flags] [-- COMMAND...]",
+		Short: "Show what the Deciders would make of a request",
+		Long: `Run the mutators and then the validators on manifests or AdmissionReviews, as a dry
+run, with no cluster or on a running gateway.
+
+The exit status is 0 if all is allowed, 1 if something is denied, and 2 for an error.
+A decider that fails is an error.`,
+		Example: `  helm template ./shop | postern review --deciders policies -n shop -f -
+  postern review --deciders policies -f new.yaml --old old.yaml --user alice
+
+  # Evict this Pod; scale that to 9; open a shell
+  postern review --deciders policies -f pod.yaml --subresource eviction --explain
+  postern review --deciders policies -f deployment.yaml --replicas 9
+  postern review --deciders policies -f pod.yaml -- sh
+
+  # Ask a running gateway about a stored Pod
+  postern review --gateway 127.0.0.1:9090 -n shop pods/eviction db-0`,
+		RunE:              o.run,
+		ValidArgsFunction: completeResources,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.deciders, "deciders", "", "file or folder `PATH` of Deciders")
+	flags.StringArrayVarP(&o.files, "filename", "f", nil, "file or folder `PATH` to review, or - for standard input; may be repeated")
+	flags.StringArrayVar(&o.old, "old", nil, "`PATH` of the stored versions, which makes those objects updates")
+	flags.StringArrayVar(&o.objects, "objects", nil, "`PATH` of parents, namespaces and definitions that are not in the input")
+	flags.StringVarP(&o.words.Namespace, "namespace", "n", "", "`NAMESPACE` of manifests that name none (default \"default\")")
+	flags.StringVar(&o.operation, "operation", "", "`OPERATION`: CREATE, UPDATE or DELETE (default: as the other flags imply)")
+	flags.StringVar(&o.words.Subresource, "subresource", "", "review this `SUBRESOURCE` of the objects that have it, such as eviction")
+	flags.Int32Var(&o.replicas, "replicas", 0, "scale to this `COUNT`")
+	flags.StringVar(&o.words.Node, "node", "", "bind Pods to the Node of this `NAME`")
+	flags.StringVar(&o.words.Container, "container", "", "`NAME` of the container for exec or attach (default: the first)")
+	o.caller.bind(flags)
+	flags.StringSliceVar(&o.words.Deciders, "decider", nil, "run only the Deciders with these `NAMES`")
+	o.offline.bind(flags)
+	o.gateway = gatewayFlag(cmd)
+	flags.BoolVar(&o.explain, "explain", false, "say why each Decider was or was not called; with -o json, also what it was sent")
+	o.output = outputFlag(flags, "text", "json")
+	cmd.MarkFlagsOneRequired("deciders", "gateway")
+	return cmd
+}
+
+func (o *reviewOptions) run(cmd *cobra.Command, args []string) error {
+	reviewer, stop, err := o.reviewer()
+	if err != nil {
+		return err
+	}
+	defer stop()
+	cases, err := o.cases(cmd, args)
+	if err != nil {
+		return err
+	}
+	each := func(yield func(trial.Case, error) bool) {
+		for i := 0; i < len(cases) && yield(cases[i], nil); i++ {
+			cases[i] = trial.Case{}
+		}
+	}
+	var firstError string
+	out, verdicts := render.New(cmd.OutOrStdout()), map[string]int{}
+	err = trial.InOrder(cmd.Context(), each, func(ctx context.Context, c trial.Case) (*pb.ReviewResponse, error) {
+		report, err := reviewer.Review(ctx, c.Request)
+		if errors.Is(err, trial.ErrNoGateway) {
+			return nil, err
+		} else if err != nil {
+			report = &pb.ReviewResponse{Verdict: trial.Error, Message: err.Error()}
+		}
+		report.Source = strings.ToValidUTF8(c.Source, "\uFFFD")
+		return report, nil
+	}, func(report *pb.ReviewResponse) error {
+		if verdicts[report.GetVerdict()]++; verdicts[trial.Error] == 1 && report.GetVerdict() == trial.Error {
+			firstError = strings.TrimPrefix(report.GetSource()+": "+report.GetMessage(), ": ")
+		}
+		o.print(out, report)
+		return out.Err()
+	})
+	if err != nil {
+		return err
+	}
+	if len(cases) > 1 && o.output.value == "text" {
+		out.Linef("")
+		out.Linef("%d allowed, %d denied, %s", verdicts[trial.Allowed], verdicts[trial.Denied], render.Count(verdicts[trial.Error], "error"))
+	}
+	if more := verdicts[trial.Error] - 1; more > 0 {
+		err = fmt.Errorf("%s (and %d more)", firstError, more)
+	} else if more == 0 {
+		err = errors.New(firstError)
+	}
+	return answer(verdicts[trial.Denied] > 0, err, out.Err())
+}
+
+func (o *reviewOptions) print(out *render.Printer, report *pb.ReviewResponse) {
+	if o.output.value == "text" {
+		out.Report(report, o.explain)
+		return
+	}
+	if !o.explain {
+		trial.Abridge(report)
+	}
+	out.JSON(report)
+}
+
+func (o *reviewOptions) reviewer() (_ trial.Reviewer, stop func(), err error) {
+	if *o.gateway != "" {
+		client, err := debug.Dial(*o.gateway)
+		if err != nil {
+			return nil, nil, blame("gateway", err)
+		}
+		return client, client.Close, nil
+	}
+	deciders, err := loadDeciders(o.deciders)
+	if err != nil {
+		return nil, nil, err
+	}
+	settings, err := o.settings(deciders)
+	if err != nil {
+		return nil, nil, err
+	}
+	if _, err := trial.Pick(deciders, o.words.GetDeciders()); err != nil {
+		return nil, nil, blame("decider", err)
+	}
+	reviewer, stop := settings.Reviewer(deciders)
+	return reviewer, stop, nil
+}
+
+func (o *reviewOptions) cases(cmd *cobra.Command, args []string) (_ []trial.Case, err error) {
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+		args, o.words.Command = args[:dash], args[dash:]
+	}
+	switch {
+	case len(args) == 2:
+		o.words.Resource, o.words.Name = args[0], args[1]
+	case len(args) > 0 || len(o.files) == 0:
+		return nil, errors.New("give -f PATH, or a resource and a name such as: pods/eviction db-0")
+	}
+	if len(o.old) > 0 && len(o.files) == 0 {
+		return nil, errors.New("--old needs the new objects in -f")
+	}
+	if cmd.Flags().Changed("replicas") {
+		o.words.Replicas = &o.replicas
+	}
+	o.words.User = o.user()
+	if o.words.Operation, err = trial.ParseOperation(o.operation); err != nil {
+		return nil, blame("operation", err)
+	}
+	input := trial.Input{Words: o.words}
+	if input.Manifests, err = readManifests(cmd, o.files); err != nil {
+		return nil, err
+	} else if len(o.files) > 0 && len(input.Manifests) == 0 {
+		return nil, fmt.Errorf("%s holds no object", strings.Join(o.files, ", "))
+	}
+	if input.Old, err = readManifests(cmd, o.old); err != nil {
+		return nil, blame("old", err)
+	} else if len(o.old) > 0 && len(input.Old) == 0 {
+		return nil, fmt.Errorf("--old: %s holds no object", strings.Join(o.old, ", "))
+	}
+	if input.Stored, err = readManifests(cmd, o.objects); err != nil {
+		return nil, blame("objects", err)
+	}
+	return input.Cases()
+}

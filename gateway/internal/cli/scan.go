@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"github.com/postern-dev/postern/gateway/internal/admit"
+	"github.com/postern-dev/postern/gateway/internal/cluster"
+	"github.com/postern-dev/postern/gateway/internal/debug"
+	"github.com/postern-dev/postern/gateway/internal/render"
+	"github.com/postern-dev/postern/gateway/internal/roster"
+	"github.com/postern-dev/postern/gateway/internal/scan"
+	"github.com/postern-dev/postern/gateway/internal/trial"
+)
+
+type scanOptions struct {
+	offline
+	caller
+	kubeconfig
+	scan.Scan
+	deciders string
+	only     []string
+	gateway  *string
+	output   *choice
+	// gaps are what keeps the scan from being complete.
+	gaps []error
+}
+
+func scanCommand() *cobra.Command {
+	o := new(scanOptions)
+	cmd := &cobra.Command{
+		Use:   "scan",
+		Short: "Find the existing objects that Deciders would deny or change",
+		Long: `Ask Deciders, whatever their mode, about the objects in a cluster, as dry runs.
+Nothing is written to the cluster.
+
+The exit status is 0 if nothing would be denied or changed, 1 if something would,
+and 2 for an error.`,
+		Example: `  postern scan --deciders budget.yaml
+  postern scan --decider memory-budget -n shop -o json
+  postern scan --gateway 127.0.0.1:9090 -o openreports > reports.yaml`,
+		Args: cobra.NoArgs,
+		RunE: o.run,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.deciders, "deciders", "", "file or folder `PATH` of Deciders (default: the cluster's)")
+	flags.StringSliceVar(&o.only, "decider", nil, "ask only the Deciders with these `NAMES`")
+	flags.StringVarP(&o.Namespace, "namespace", "n", "", "scan only this `NAMESPACE` (default: the whole cluster)")
+	o.output = outputFlag(flags, scan.Table, scan.JSON, scan.OpenReports)
+	o.caller.bind(flags)
+	o.offline.bind(flags)
+	o.gateway = gatewayFlag(cmd)
+	o.kubeconfig.bind(flags)
+	return cmd
+}
+
+func (o *scanOptions) run(cmd *cobra.Command, _ []string) error {
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	// Without the right to watch namespaces they are read one by one, which needs no word.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+	config, err := o.restConfig()
+	if err != nil {
+		return err
+	}
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{} // there is one page in flight at a time
+	if o.Client, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
+		return err
+	}
+	if o.Types, err = trial.Discover(o.Client); err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
+		return err
+	}
+	down, _ := discovery.GroupDiscoveryFailedErrorGroups(err)
+	if *o.gateway != "" {
+		err = o.useGateway(ctx)
+	} else {
+		err = o.useOwnPipeline(ctx, config)
+	}
+	if err != nil {
+		return err
+	}
+	if o.Deciders, err = trial.Pick(o.Deciders, o.only); err != nil {
+		return errors.Join(append(o.gaps, blame("decider", err))...)
+	} else if len(o.Deciders) == 0 {
+		return errors.Join(append(o.gaps, errors.New("the cluster has no Decider: give --deciders"))...)
+	}
+	for version, cause := range down {
+		if scan.Concerns(o.Deciders, version.Group) {
+			o.gaps = append(o.gaps, fmt.Errorf("%s was not scanned: %w", version, cause))
+		}
+	}
+
+	o.User = o.user()
+	output := scan.NewOutput(o.output.value, cmd.OutOrStdout(), cmd.ErrOrStderr())
+	summary, err := o.Run(ctx, output.Add)
+	if err = errors.Join(err, output.Close()); err != nil {
+		return err
+	}
+	return o.conclude(render.New(cmd.ErrOrStderr()), summary)
+}
+
+func (o *scanOptions) useGateway(ctx context.Context) error {
+	client, err := debug.Dial(*o.gateway)
+	if err != nil {
+		return blame("gateway", err)
+	}
+	context.AfterFunc(ctx, client.Close)
+	o.Reviewer = client
+	o.Deciders, err = client.Deciders(ctx)
+	return err
+}
+
+func (o *scanOptions) useOwnPipeline(ctx context.Context, config *rest.Config) error {
+	live, err := cluster.NewLive(ctx, config)
+	if err != nil {
+		return err
+	}
+	if o.deciders != "" {
+		o.Deciders, err = loadDeciders(o.deciders)
+	} else {
+		err = o.readClusterDeciders(ctx, live)
+	}
+	if err != nil {
+		return err
+	}
+	settings, err := o.settings(o.Deciders)
+	if err != nil {
+		return err
+	}
+	settings.Cluster = live
+	reviewer, stop := settings.Reviewer(o.Deciders)
+	context.AfterFunc(ctx, stop)
+	reviewer.Discover = func() ([]trial.Type, error) { return o.Types, nil }
+	o.Reviewer = reviewer
+	return nil
+}
+
+func (o *scanOptions) readClusterDeciders(ctx context.Context, live *cluster.Live) error {
+	ctx, stopFollowing := context.WithCancel(ctx)
+	defer stopFollowing()
+	stored, err := roster.FollowCluster(ctx, live.Dynamic, func([]*admit.Decider, int) {}, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	for _, member := range stored.Members() {
+		if name := member.Object.GetName(); member.InForce != nil {
+			o.Deciders = append(o.Deciders, member.InForce)
+		} else if len(o.only) == 0 || slices.Contains(o.only, name) {
+			o.gaps = append(o.gaps, fmt.Errorf("the Decider %s is invalid: %w", name, member.Refused))
+		}
+	}
+	return nil
+}
+
+func (o *scanOptions) conclude(aside *render.Printer, s *scan.Summary) error {
+	n := s.Effects
+	aside.Linef("Scanned %s: %d deny, %d change, %d error, %d allow, %d exempted or skipped.",
+		render.Count(s.Objects, "object"), n[trial.Deny], n[trial.Change], n[trial.Fail], n[trial.Allow], n[trial.Skip])
+	for _, name := range s.Idle {
+		aside.Linef("%s was asked about no object: check its rules, selectors, users and sideEffects.", name)
+	}
+	if n[trial.Fail] > 0 {
+		o.gaps = append(o.gaps, errors.New(render.Count(n[trial.Fail], "decision")+" failed"))
+	}
+	return answer(n[trial.Deny]+n[trial.Change] > 0, append(o.gaps, s.Unlisted...)...)
+}
