@@ -1,0 +1,113 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
+
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+)
+
+// watchedKubeconfig leads to the shared cluster through a proxy that shows each request to see.
+func (e *env) watchedKubeconfig(see func(*http.Request)) string {
+	e.t.Helper()
+	target, err := url.Parse(plane.Config.Host)
+	require.NoError(e.t, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.Transport, err = rest.TransportFor(plane.Config)
+	require.NoError(e.t, err)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		see(r)
+		proxy.ServeHTTP(w, r)
+	}))
+	e.t.Cleanup(server.Close)
+	return e.file(`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "` + server.URL + `"}}]}`)
+}
+
+func TestScanPagesAndWritesNothing(t *testing.T) {
+	t.Parallel()
+	const plain, marked = 500, 20
+	e := newEnv(t)
+	var creating errgroup.Group
+	creating.SetLimit(8)
+	for i := range plain + marked {
+		creating.Go(func() error {
+			_, err := e.tryConfigMap(map[string]string{"marked": fmt.Sprint(i < marked)})
+			return err
+		})
+	}
+	require.NoError(t, creating.Wait())
+	judge := e.serve(func(req *request) *response {
+		if field(req.GetObject(), "metadata.labels.marked") == "true" {
+			return deny("it is marked")(req)
+		}
+		return allow(req)
+	})
+	manifests := e.file(e.manifests(deciders{"judge": {Endpoint: judge.endpoint, Mode: v1alpha1.Audit, Rules: on("CREATE", "v1", "configmaps")}}))
+	var pages atomic.Int32
+	kubeconfig := e.watchedKubeconfig(func(r *http.Request) {
+		assert.Equal(t, http.MethodGet, r.Method, r.URL)
+		if strings.HasSuffix(r.URL.Path, "/configmaps") {
+			pages.Add(1)
+		}
+	})
+
+	out := e.commandEnds(1, "scan", "--kubeconfig="+kubeconfig, "--deciders="+manifests, "-n", e.name)
+
+	assert.EqualValues(t, 3, pages.Load())
+	assert.Equal(t, marked, strings.Count(out.stdout, "it is marked\n"))
+	assert.Equal(t, "Scanned 520 objects: 20 deny, 0 change, 0 error, 500 allow, 0 exempted or skipped.\n", out.stderr, "and no progress bar")
+	names := map[string]bool{}
+	for _, req := range judge.take() {
+		require.True(t, req.GetDryRun())
+		names[req.GetName()] = true
+	}
+	assert.Len(t, names, plain+marked)
+}
+
+func TestScanAsksEachDeciderWhatItsRulesTake(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	e.gatewayFlags = []string{withDebugService}
+	e.createPod(newPod("db", guarded))
+	e.kubectl("create", "--filename="+e.file(widget("v1", "w", `{}`)))
+	refuser := e.serve(deny("no"))
+	e.enforce(deciders{
+		"evictions": {Handler: "eviction-guard", Rules: on("CREATE", "v1", "pods/eviction")},
+		"labeller":  {Handler: "defaults", Phase: v1alpha1.Mutate, Params: params(`{"always": {"metadata": {"labels": {"a": "b"}}}}`), Rules: on("CREATE", "v1", "pods")},
+		"versions":  {Endpoint: refuser.endpoint, Rules: on("UPDATE", "example.com/v1beta1", "widgets")},
+		"exempting": {Endpoint: refuser.endpoint, Rules: on("CREATE", "v1", "pods"), Exemptions: []v1alpha1.Exemption{{Names: []string{"db"}, Reason: "old"}}},
+		"effects":   {Endpoint: refuser.endpoint, Rules: on("CREATE", "v1", "pods"), SideEffects: v1alpha1.Some},
+	})
+
+	for _, where := range []string{"--deciders=" + e.decidersDir(), "--gateway=" + e.gateway.DebugAddr} {
+		out := e.commandEnds(1, "scan", where, "-n", e.name)
+		assert.Regexp(t, `change +labeller +CREATE pods +\S+/db +changes /metadata/labels/a\n`, out.stdout)
+		assert.Regexp(t, `deny +evictions +CREATE pods/eviction +\S+/db`, out.stdout)
+		assert.Regexp(t, `deny +versions +UPDATE widgets.example.com +\S+/w`, out.stdout)
+		assert.Contains(t, out.stderr, "Scanned 2 objects: 2 deny, 1 change, 0 error, 0 allow, 2 exempted or skipped.")
+		assert.Contains(t, out.stderr, "effects was asked about no object")
+		assert.Equal(t, "v1beta1", refuser.takeOne(t).GetKind().GetVersion())
+	}
+
+	scan := []string{"scan", "--deciders=" + e.decidersDir(), "-n", e.name, "--decider=evictions,labeller,exempting"}
+	assert.Equal(t, "patched", field(e.commandEnds(1, append(scan, "-ojson")...).stdout, "decisions.0.outcome"))
+	report, err := yaml.YAMLToJSON([]byte(e.commandEnds(1, append(scan, "-oopenreports")...).stdout))
+	require.NoError(t, err)
+	assert.JSONEq(t, fmt.Sprintf(`["openreports.io/v1alpha1", "Report", %q, "db", ["warn", "skip", "fail"], {"error": 0, "fail": 1, "pass": 0, "skip": 1, "warn": 1}]`, e.name),
+		field(string(report), "[apiVersion,kind,metadata.namespace,scope.name,results.#.result,summary]"))
+
+	refuser.server.Stop()
+	assert.Contains(t, e.commandEnds(2, "scan", "--deciders="+e.decidersDir(), "-n", e.name, "--decider=versions").stderr, "1 decision failed")
+}
