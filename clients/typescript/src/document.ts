@@ -2,19 +2,20 @@ import { status } from "@grpc/grpc-js";
 import { diff } from "./compare.js";
 import { Failure } from "./failure.js";
 import { Node } from "./node.js";
+import { Span } from "./scan.js";
 
 /** One of a request's JSON fields. It trusts its text: see checkObject. */
 export class Document {
   readonly root: Node | undefined;
   edits = 0;
-  readonly #original: string;
+  readonly #original: Span;
 
   constructor(
     readonly name: string,
     text: string,
     readonly editable = false,
   ) {
-    this.#original = text.trim();
+    this.#original = new Span(text.trim());
     this.root = text ? new Node(this.#original) : undefined;
   }
 

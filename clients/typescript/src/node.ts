@@ -1,4 +1,4 @@
-import { split, unquote } from "./scan.js";
+import { Span, unquote } from "./scan.js";
 
 export type Kind = "object" | "list" | "string" | "number" | "boolean" | "null";
 
@@ -16,17 +16,19 @@ export class Node {
   /** Undefined once something inside is edited. */
   text: string | undefined;
   kind: Kind = "null";
+  #span!: Span;
   // A Map, since an object would reorder "10" and "9" and lose "__proto__".
   #members: Map<string, Node> | undefined;
   #items: Node[] | undefined;
 
-  constructor(text: string) {
+  constructor(text: string | Span) {
     this.replace(text);
   }
 
-  replace(text: string): void {
-    this.text = text;
-    this.kind = KINDS[text.charAt(0)] ?? "number";
+  replace(text: string | Span): void {
+    this.#span = typeof text === "string" ? new Span(text) : text;
+    this.text = this.#span.text();
+    this.kind = KINDS[this.text.charAt(0)] ?? "number";
     this.#members = this.#items = undefined;
   }
 
@@ -40,16 +42,16 @@ export class Node {
   get members(): Map<string, Node> {
     if (this.kind !== "object") return new Map();
     if (!this.#members) {
-      const parts = split(this.json());
+      const parts = this.#span.split();
       this.#members = new Map();
-      for (let i = 1; i < parts.length; i += 2) this.#members.set(unquote(parts[i - 1]!), new Node(parts[i]!));
+      for (let i = 1; i < parts.length; i += 2) this.#members.set(unquote(parts[i - 1]!.text()), new Node(parts[i]!));
     }
     return this.#members;
   }
 
   get items(): Node[] {
     if (this.kind !== "list") return [];
-    return (this.#items ??= split(this.json()).map((text) => new Node(text)));
+    return (this.#items ??= this.#span.split().map((span) => new Node(span)));
   }
 
   /** The name of a list's item, or "" if it has none. */
