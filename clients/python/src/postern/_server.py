@@ -25,6 +25,8 @@ _MAX_CALLS = 4096
 _DRAIN_SECONDS = 25
 # By then the gateway has ended its own streams. Other idle ones are not waited for.
 _IDLE_SECONDS = 2.5
+_LULL_SECONDS = 0.5
+_MOST_LULL_WAIT_SECONDS = 10
 _POLL_SECONDS = 0.1
 
 _OPTIONS = {
@@ -113,13 +115,16 @@ def _start(service: Service, port: Port, credentials: grpc.ServerCredentials | N
 
 def _drain(service: Service, servers: list[grpc.Server]) -> bool:
     service.health.shut_down()
-    began = busy_at = time.monotonic()
+    began = time.monotonic()
+    # As it stops, gRPC cancels the calls that have arrived but not begun. So wait for a lull.
+    while time.monotonic() < min(service.last_answer_at + _LULL_SECONDS, began + _MOST_LULL_WAIT_SECONDS):
+        time.sleep(_POLL_SECONDS)
+    stopping = time.monotonic()
     for stopped in [server.stop(_DRAIN_SECONDS) for server in servers]:
         while not stopped.wait(_POLL_SECONDS):
             now = time.monotonic()
-            if service.in_flight:
-                busy_at = now
-            if now - busy_at > _IDLE_SECONDS or now - began > _DRAIN_SECONDS:
+            idle = not service.in_flight and now - max(stopping, service.last_answer_at) > _IDLE_SECONDS
+            if idle or now - began > _DRAIN_SECONDS:
                 break
     if service.in_flight:
         _log.warning("abandoning calls in flight")

@@ -1,6 +1,8 @@
 """Puts handlers on the wire."""
 
 import logging
+import math
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
@@ -27,6 +29,7 @@ class Service:
     def __init__(self, handlers: Handlers) -> None:
         self.health = _standard.Health()
         self.in_flight: set[Request] = set()
+        self.last_answer_at = -math.inf
         self._handlers = handlers
 
     def add_to(self, server: grpc.Server, *, gateway_only: bool) -> None:
@@ -57,6 +60,7 @@ class Service:
         except BaseException as error:  # sys.exit() in a handler would leave the call unanswered
             _abort(context, message.handler, error)
         finally:
+            self.last_answer_at = time.monotonic()
             self.in_flight.discard(req)
 
     def _decide_stream(
