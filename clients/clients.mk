@@ -67,11 +67,17 @@ lint-python: $(PYTHON_TOOLS)
 lint-typescript: $(TYPESCRIPT_BUILD)
 	$(npm) run --silent lint
 
-# Python's health and reflection services are described by the files that gRPC ships for Node.js.
+# The health and reflection services are described by the files that gRPC ships for Node.js.
+HEALTH_PROTO := clients/typescript/node_modules/grpc-health-check/proto
+REFLECTION_PROTO := clients/typescript/node_modules/@grpc/reflection/build/proto/grpc
+DECIDER_PROTO := proto/postern/v1/decider.proto
+descriptors := buf build --exclude-source-info --as-file-descriptor-set --output -
+foreign = (cd $(1) && $(descriptors) --config '{"version": "v2"}')
+
 # Descriptor sets can be joined end to end.
 generate-clients: $(BUF) $(PYTHON_TOOLS) $(NODE_MODULES)
-	buf generate --template clients/typescript/buf.gen.yaml --path proto/postern/v1/decider.proto
-	"$(PYTHON)" -m grpc_tools.protoc --proto_path=proto --python_out=clients/python/src --pyi_out=clients/python/src postern/v1/decider.proto
-	for folder in grpc-health-check/proto @grpc/reflection/build/proto/grpc; do \
-		(cd clients/typescript/node_modules/$$folder && buf build --config '{"version": "v2"}' --exclude-source-info --as-file-descriptor-set --output -) || exit; \
-	done > clients/python/src/postern/_standard.binpb
+	buf generate --template clients/typescript/buf.gen.yaml --path $(DECIDER_PROTO)
+	$(call foreign,$(HEALTH_PROTO)) | buf generate --template clients/typescript/buf.gen.yaml -- -
+	"$(PYTHON)" -m grpc_tools.protoc --proto_path=proto --python_out=clients/python/src --pyi_out=clients/python/src $(DECIDER_PROTO)
+	{ $(descriptors) --path $(DECIDER_PROTO) && $(call foreign,$(HEALTH_PROTO)) && $(call foreign,$(REFLECTION_PROTO)); } \
+		> clients/python/src/postern/_descriptors.binpb

@@ -68,8 +68,9 @@ function checkImages(req: Request): Result {
 
 function inject(req: Request): Result {
   req.object.get("metadata", "labels", "example.com/proxied").set("true");
-  for (const container of req.object.containers())
+  for (const container of req.object.containers()) {
     container.get("env").upsert({ name: "HTTPS_PROXY", value: "proxy:3128" });
+  }
   return allow();
 }
 

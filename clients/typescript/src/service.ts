@@ -1,10 +1,10 @@
-import { create, type DescMethod, fromBinary, type Message, toBinary } from "@bufbuild/protobuf";
+import { create, type DescFile, type DescMethod, fromBinary, type Message, toBinary } from "@bufbuild/protobuf";
 import { FileDescriptorProtoSchema } from "@bufbuild/protobuf/wkt";
 import type * as grpc from "@grpc/grpc-js";
-import { loadSync, type PackageDefinition } from "@grpc/proto-loader";
 import { ReflectionService } from "@grpc/reflection";
-import { HealthImplementation, protoPath as healthProto } from "grpc-health-check";
+import { HealthImplementation } from "grpc-health-check";
 import { Failure } from "./failure.js";
+import { Health } from "./gen/health/v1/health_pb.js";
 import * as pb from "./gen/postern/v1/decider_pb.js";
 import { type Dispatcher, validText } from "./handlers.js";
 import { log } from "./log.js";
@@ -30,7 +30,7 @@ export class Service {
     });
     this.report("SERVING");
     this.#health.addToServer(server);
-    new ReflectionService({ ...loadSync(healthProto), ...describeDecider() }).addToServer(server);
+    reflect(pb.DeciderService.file, Health.file).addToServer(server);
   }
 
   report(health: "SERVING" | "NOT_SERVING"): void {
@@ -107,11 +107,12 @@ function define({ parent, name, methodKind, input, output }: DescMethod): grpc.M
   };
 }
 
-/** Gives reflection the generated descriptors, in the shape that it expects of proto-loader. */
-function describeDecider(): PackageDefinition {
-  const { file } = pb.DeciderService;
-  const fileDescriptorProtos = [file, ...file.dependencies].map(({ proto }) =>
-    Buffer.from(toBinary(FileDescriptorProtoSchema, proto)),
-  );
-  return { decider: { format: "Protocol Buffer 3 EnumDescriptorProto", type: {}, fileDescriptorProtos } };
+/** Reflection is made for proto-loader, but the descriptors that that writes are not ones that grpcurl accepts. */
+function reflect(...files: DescFile[]): ReflectionService {
+  const fileDescriptorProtos = files
+    .flatMap((file) => [file, ...file.dependencies])
+    .map(({ proto }) => Buffer.from(toBinary(FileDescriptorProtoSchema, proto)));
+  return new ReflectionService({
+    all: { format: "Protocol Buffer 3 EnumDescriptorProto", type: {}, fileDescriptorProtos },
+  });
 }

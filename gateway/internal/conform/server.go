@@ -13,6 +13,8 @@ import (
 	reflection "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/postern-dev/postern/decider"
 	"github.com/postern-dev/postern/decider/jsondoc"
@@ -141,15 +143,38 @@ func (c *checker) reflection(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	service := pb.DeciderService_ServiceDesc.ServiceName
-	got, err := exchange(stream, &reflection.ServerReflectionRequest{
-		MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: service},
-	})
-	if err != nil {
-		return c.optionalForOwn(err)
+	services := []string{pb.DeciderService_ServiceDesc.ServiceName}
+	if c.Own == nil {
+		services = append(services, grpc_health_v1.Health_ServiceDesc.ServiceName)
 	}
-	if len(got.GetFileDescriptorResponse().GetFileDescriptorProto()) == 0 {
-		return fmt.Errorf("it does not describe %s: %s", service, got.GetErrorResponse().GetErrorMessage())
+	for _, service := range services {
+		got, err := exchange(stream, &reflection.ServerReflectionRequest{
+			MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: service},
+		})
+		if err != nil {
+			return c.optionalForOwn(err)
+		}
+		if err := checkDescriptors(got); err != nil {
+			return fmt.Errorf("%s: %w", service, err)
+		}
+	}
+	return nil
+}
+
+// checkDescriptors is as strict as grpcurl.
+func checkDescriptors(got *reflection.ServerReflectionResponse) error {
+	files := got.GetFileDescriptorResponse().GetFileDescriptorProto()
+	if len(files) == 0 {
+		return fmt.Errorf("it is not described: %s", got.GetErrorResponse().GetErrorMessage())
+	}
+	for _, encoded := range files {
+		file := new(descriptorpb.FileDescriptorProto)
+		if err := proto.Unmarshal(encoded, file); err != nil {
+			return err
+		}
+		if _, err := (protodesc.FileOptions{AllowUnresolvable: true}).New(file, nil); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -6,11 +6,9 @@ from importlib import resources
 from typing import Any
 
 import grpc
-from google.protobuf import descriptor_pb2, descriptor_pool, duration_pb2
+from google.protobuf import descriptor_pb2, descriptor_pool
 from google.protobuf.descriptor import FileDescriptor
 from google.protobuf.message_factory import GetMessageClass
-
-from postern.v1 import decider_pb2 as pb
 
 DECIDER = "postern.v1.DeciderService"
 HEALTH = "grpc.health.v1.Health"
@@ -20,11 +18,9 @@ REFLECTION = ("grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.Se
 def _load() -> descriptor_pool.DescriptorPool:
     # Not the default pool, where grpcio-health-checking and grpcio-reflection put the same names.
     pool = descriptor_pool.DescriptorPool()
-    standard = resources.files("postern").joinpath("_standard.binpb").read_bytes()
-    for file in descriptor_pb2.FileDescriptorSet.FromString(standard).file:
+    descriptors = resources.files("postern").joinpath("_descriptors.binpb").read_bytes()
+    for file in descriptor_pb2.FileDescriptorSet.FromString(descriptors).file:
         pool.AddSerializedFile(file.SerializeToString())
-    for module in (duration_pb2, pb):
-        pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
     return pool
 
 
