@@ -37,6 +37,7 @@ GOLANGCI_LINT := $(call tool,golangci-lint,2.12.2,golangci-lint,github.com/golan
 GRPCURL := $(call tool,grpcurl,1.9.3,grpcurl,github.com/fullstorydev/grpcurl/cmd/grpcurl)
 HELM := $(call tool,helm,4.2.0,kubernetes-helm,helm.sh/helm/v4/cmd/helm)
 PROTOC_GEN_GO := $(call tool,protoc-gen-go,1.36.12,,google.golang.org/protobuf/cmd/protoc-gen-go)
+PROTOC_GEN_GO_VTPROTO := $(call tool,protoc-gen-go-vtproto,0.6.0,,github.com/planetscale/vtprotobuf/cmd/protoc-gen-go-vtproto)
 PROTOC_GEN_GO_GRPC := $(call tool,protoc-gen-go-grpc,1.6.2,,google.golang.org/grpc/cmd/protoc-gen-go-grpc)
 
 # A target that needs etcd, kube-apiserver and kubectl names $(CONTROL_PLANE) as
@@ -92,7 +93,7 @@ lint-proto: $(BUF)
 
 generate: generate-proto ## Regenerate the committed generated files
 
-generate-proto: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
+generate-proto: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC) $(PROTOC_GEN_GO_VTPROTO)
 	buf generate
 
 tools: $(CONTROL_PLANE) ## Install every pinned tool now, instead of on first use

@@ -6,3 +6,7 @@ plugins:
   - local: protoc-gen-go-grpc
     out: proto
     opt: paths=source_relative
+  - local: protoc-gen-go-vtproto
+    out: proto
+    opt: [paths=source_relative, features=size+marshal+unmarshal_unsafe]
+    types: [postern.v1.DecisionRequest]

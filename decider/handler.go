@@ -5,10 +5,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
 
 	posternv1 "github.com/postern-dev/postern/proto/postern/v1"
+	"github.com/postern-dev/postern/proto/wire"
 )
 
 // Handler judges requests. Make one with [Func] or [WithParams].
@@ -57,8 +59,8 @@ func (h Handlers) Decide(ctx context.Context, message *posternv1.DecisionRequest
 	}
 	req := newRequest(message)
 	if timeLeft := message.GetTimeLeft(); timeLeft != nil {
-		limited := withLazyTimeout(ctx, timeLeft.AsDuration())
-		defer limited.release()
+		limited := wire.WithDeadline(ctx, time.Now().Add(timeLeft.AsDuration()))
+		defer limited.Release()
 		ctx = limited
 	} else if err := req.parseAll(); err != nil {
 		// Made by hand, so a typo is reported even where the handler would not look.

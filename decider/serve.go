@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	posternv1 "github.com/postern-dev/postern/proto/postern/v1"
+	"github.com/postern-dev/postern/proto/wire"
 )
 
 // MaxMessageSize is the protocol's limit on one message, in either direction.
@@ -102,6 +103,7 @@ func newServer(l net.Listener, h Handlers, config serveConfig) (s *server, err e
 func (s *server) run(ctx context.Context) error {
 	rpc := grpc.NewServer(
 		grpc.Creds(s.security),
+		grpc.ForceServerCodecV2(wire.NewCodec()),
 		grpc.MaxRecvMsgSize(MaxMessageSize),
 		grpc.MaxSendMsgSize(MaxMessageSize),
 		grpc.StaticStreamWindowSize(streamWindow),

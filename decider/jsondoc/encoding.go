@@ -15,12 +15,14 @@ import (
 // Parse checks that text is one JSON value, without duplicate names unless an
 // option allows them.
 func Parse(text string, options ...jsontext.Options) (*Node, error) {
-	// Validate only reads, so it needs no copy of what may be megabytes.
-	if err := Validate(unsafe.Slice(unsafe.StringData(text), len(text)), options...); err != nil {
+	if err := Validate(readOnly(text), options...); err != nil {
 		return nil, err
 	}
 	return Trust(text), nil
 }
+
+// readOnly lends text to a decoder, without a copy of what may be megabytes.
+func readOnly(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
 
 // Validate says where data stops being JSON. The error quotes none of it.
 func Validate(data []byte, options ...jsontext.Options) error {
@@ -79,7 +81,7 @@ func (n *Node) Decode(into any, options ...json.Options) error {
 	if n == nil {
 		return nil
 	}
-	return json.Unmarshal([]byte(n.JSON()), into, append(options, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))...)
+	return json.Unmarshal(readOnly(n.JSON()), into, append(options, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))...)
 }
 
 // JSON returns the value as text, and "" if it is missing.

@@ -8,8 +8,12 @@ package admit
 
 import (
 	"context"
+	"iter"
+	"runtime"
 	"slices"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/postern-dev/postern/decider/jsondoc"
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
@@ -37,10 +41,12 @@ type review struct {
 	*Pipeline
 	Request // Object is kept as the mutators so far have left it
 	lookups
-	target  match.Target
-	views   []*view
-	results []*Result
-	audits  []audit
+	target   match.Target
+	excluded bool
+	labels   []labels.Set // what object selectors look at
+	views    []*view
+	results  []*Result
+	audits   []audit
 }
 
 // candidate is a decider whose rules match.
@@ -56,7 +62,7 @@ func (p *Pipeline) Admit(ctx context.Context, received *Request, phase v1alpha1.
 	if err != nil {
 		return nil, err
 	}
-	r := &review{Pipeline: p, Request: request, target: request.target()}
+	r := &review{Pipeline: p, Request: request, target: request.target(), excluded: slices.Contains(p.Excluded, request.Namespace)}
 	if phase == v1alpha1.Mutate {
 		r.mutate(ctx, r.candidates(seats))
 	} else {
@@ -80,36 +86,42 @@ func (p *Pipeline) Admit(ctx context.Context, received *Request, phase v1alpha1.
 
 // candidates returns the deciders whose rules match: those on the subresource,
 // then those on its parent.
-func (r *review) candidates(seats []Seat) []candidate {
-	var direct, projected []candidate
-	excluded := r.Namespace != "" && slices.Contains(r.Excluded, r.Namespace)
-	for _, seat := range seats {
-		route := seat.Matcher.Route(&r.target)
-		switch {
-		case route == nil:
-			r.explain(seat.Decider, "no rule matches")
-		case excluded:
-			r.explain(seat.Decider, "the namespace is excluded")
-		case !match.User(seat.Spec.Users, seat.Spec.Groups, r.User):
-			r.explain(seat.Decider, "the caller is not in users or groups")
-		case seat.Lane != "" && seat.Lane != route.Lane:
-		case route.Projected && seat.Projected:
-			projected = append(projected, candidate{seat.Decider, true})
-		case !route.Projected && seat.Direct:
-			direct = append(direct, candidate{seat.Decider, false})
+func (r *review) candidates(seats []Seat) iter.Seq[candidate] {
+	return func(yield func(candidate) bool) {
+		var projected []candidate
+		for _, seat := range seats {
+			if route := r.routeTo(seat); route != nil && route.Projected {
+				projected = append(projected, candidate{seat.Decider, true})
+			} else if route != nil && !yield(candidate{seat.Decider, false}) {
+				return
+			}
 		}
+		slices.Values(projected)(yield)
 	}
-	return append(direct, projected...)
+}
+
+func (r *review) routeTo(seat Seat) *match.Route {
+	switch route := seat.Matcher.Route(&r.target); {
+	case route == nil:
+		r.explain(seat.Decider, "no rule matches")
+	case r.excluded:
+		r.explain(seat.Decider, "the namespace is excluded")
+	case !match.User(seat.Spec.Users, seat.Spec.Groups, r.User):
+		r.explain(seat.Decider, "the caller is not in users or groups")
+	case (seat.Lane == "" || seat.Lane == route.Lane) && (route.Projected && seat.Projected || !route.Projected && seat.Direct):
+		return route
+	}
+	return nil
 }
 
 // mutate runs mutators in turn, each on the previous one's result.
-func (r *review) mutate(ctx context.Context, candidates []candidate) {
+func (r *review) mutate(ctx context.Context, candidates iter.Seq[candidate]) {
 	type pass struct {
 		candidate
 		left *jsondoc.Node
 	}
 	var reinvocable []pass
-	for _, c := range candidates {
+	for c := range candidates {
 		if r.mutateOnce(ctx, c) && c.Spec.ReinvocationPolicy == v1alpha1.IfNeeded {
 			reinvocable = append(reinvocable, pass{c, r.Object})
 		}
@@ -133,9 +145,9 @@ func (r *review) mutateOnce(ctx context.Context, c candidate) bool {
 	return call.Status == Allowed || call.Status == Patched
 }
 
-func (r *review) validate(ctx context.Context, candidates []candidate) {
+func (r *review) validate(ctx context.Context, candidates iter.Seq[candidate]) {
 	var calls []*call
-	for _, c := range candidates {
+	for c := range candidates {
 		if call := r.prepare(ctx, c); call != nil {
 			calls = append(calls, call)
 		}
@@ -150,13 +162,22 @@ func (r *review) runTogether(ctx context.Context, calls []*call) {
 	}
 	var others sync.WaitGroup
 	for _, call := range calls[1:] {
-		others.Go(func() { call.run(ctx) })
+		others.Go(func() { growStack(); call.run(ctx) })
 	}
 	calls[0].run(ctx)
 	others.Wait()
 	for _, call := range calls {
 		r.judge(call)
 	}
+}
+
+// growStack makes room for a gRPC call while the stack is still shallow. Growing it
+// from deep inside one costs more than the rest of that call.
+//
+//go:noinline
+func growStack() {
+	var room [5 << 10]byte
+	runtime.KeepAlive(&room)
 }
 
 func (r *review) report() {

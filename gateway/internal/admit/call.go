@@ -7,12 +7,14 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/postern-dev/postern/decider/expression"
 	"github.com/postern-dev/postern/decider/jsondoc"
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/match"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
+	"github.com/postern-dev/postern/proto/wire"
 )
 
 // call is one decider's turn.
@@ -60,7 +62,7 @@ func (r *review) prepareNow(ctx context.Context, c candidate) *call {
 // never a mismatch.
 func (r *review) selects(ctx context.Context, c candidate) (v *view, namespace *pb.NamespaceInfo, mismatch string, err error) {
 	byParent := r.target.Lane == match.ParentLane
-	if !byParent && !c.Matcher.Objects(r.Object, r.OldObject) {
+	if !byParent && c.Matcher.SelectsObjects() && !c.Matcher.Objects(r.labelsOf(r.Object, r.OldObject)) {
 		return nil, nil, "objectSelector does not match", nil
 	}
 	if namespace, err = r.namespaceInfo(ctx, c.Matcher); err != nil {
@@ -73,7 +75,7 @@ func (r *review) selects(ctx context.Context, c candidate) (v *view, namespace *
 	if err != nil {
 		return nil, nil, "", err
 	}
-	if byParent && !c.Matcher.Objects(parent) {
+	if byParent && c.Matcher.SelectsObjects() && !c.Matcher.Objects(r.labelsOf(parent)) {
 		return nil, nil, "objectSelector does not match the parent", nil
 	}
 	if c.Matcher.Conditions != nil {
@@ -83,6 +85,18 @@ func (r *review) selects(ctx context.Context, c candidate) (v *view, namespace *
 	}
 	v, err = r.view(ctx, c.projected, lensOf(c.Decider), parent)
 	return v, namespace, "", err
+}
+
+// labelsOf reads the labels of those objects that exist, once for all selectors.
+func (r *review) labelsOf(objects ...*jsondoc.Node) []labels.Set {
+	if r.labels == nil {
+		for _, object := range objects {
+			if object != nil {
+				r.labels = append(r.labels, object.Get("metadata", "labels").StringMap())
+			}
+		}
+	}
+	return r.labels
 }
 
 // unmetCondition hides nothing from the conditions, just as the API server would not.
@@ -118,11 +132,11 @@ func (r *review) decisionRequest(d *Decider, v *view, namespace *pb.NamespaceInf
 // run touches only the call's own Result, so calls may run at once.
 func (c *call) run(ctx context.Context) {
 	start := time.Now()
-	ctx, cancel := context.WithDeadline(ctx, start.Add(c.Decider.Timeout))
-	defer cancel()
-	deadline, _ := ctx.Deadline()
+	limited := wire.WithDeadline(ctx, start.Add(c.Decider.Timeout))
+	defer limited.Release()
+	deadline, _ := limited.Deadline()
 	c.Request.TimeLeft = durationpb.New(deadline.Sub(start))
-	c.Response, c.Err = c.Decider.Caller.Decide(ctx, c.Request)
+	c.Response, c.Err = c.Decider.Caller.Decide(limited, c.Request)
 	c.Took = time.Since(start)
 }
 

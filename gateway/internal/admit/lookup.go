@@ -30,6 +30,7 @@ var errReplaced = errors.New("has been replaced: its UID is not the one that the
 // lookups keeps what one review has read, so that its deciders share each read.
 type lookups struct {
 	parent, definition, liveNamespace lookup
+	cachedNamespace                   *pb.NamespaceInfo
 }
 
 type lookup struct {
@@ -115,8 +116,11 @@ func (r *review) namespaceInfo(ctx context.Context, matcher *match.Matcher) (*pb
 	if r.Namespace == "" {
 		return nil, nil
 	}
-	if cached := r.Cluster.CachedNamespace(r.Namespace); cached != nil && (!r.Filtered || matcher.Namespace(cached)) {
-		return cached, nil
+	if r.cachedNamespace == nil {
+		r.cachedNamespace = r.Cluster.CachedNamespace(r.Namespace)
+	}
+	if r.cachedNamespace != nil && (!r.Filtered || matcher.Namespace(r.cachedNamespace)) {
+		return r.cachedNamespace, nil
 	}
 	namespace, err := r.get(ctx, &r.liveNamespace, &pb.Resource{Version: "v1", Resource: "namespaces"}, "", r.Namespace)
 	if err != nil && !errors.Is(err, ErrGone) {

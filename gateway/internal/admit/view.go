@@ -34,7 +34,7 @@ type view struct {
 
 func (r *review) setObject(object *jsondoc.Node) {
 	if object != r.Object {
-		r.Object, r.views = object, nil
+		r.Object, r.views, r.labels = object, nil, nil
 	}
 }
 

@@ -17,7 +17,8 @@ import (
 
 // Files is a cluster made of manifests. One without a namespace is in "default".
 type Files struct {
-	objects map[objectKey]stored
+	objects    map[objectKey]stored
+	namespaces map[string]*pb.NamespaceInfo
 }
 
 type objectKey struct{ group, resource, namespace, name string }
@@ -33,7 +34,7 @@ func NewFiles(documents []manifest.Document) (*Files, error) {
 			plurals[schema.GroupKind{Group: spec.Get("group").Text(), Kind: spec.Get("names", "kind").Text()}] = spec.Get("names", "plural").Text()
 		}
 	}
-	f := &Files{objects: map[objectKey]stored{}}
+	f := &Files{objects: map[objectKey]stored{}, namespaces: map[string]*pb.NamespaceInfo{}}
 	for _, document := range documents {
 		if err := checkMetadata(document.Object); err != nil {
 			return nil, fmt.Errorf("%s: %w", document.Source, err)
@@ -47,6 +48,9 @@ func NewFiles(documents []manifest.Document) (*Files, error) {
 			return nil, fmt.Errorf("%s: %s %q differs from the one in %s", document.Source, kind.Kind, key.name, earlier.source)
 		}
 		f.objects[key] = stored{document.Source, text}
+		if key.group == "" && key.resource == "namespaces" {
+			f.namespaces[key.name] = admit.DescribeNamespace(key.name, document.Object)
+		}
 	}
 	return f, nil
 }
@@ -83,7 +87,10 @@ func (f *Files) Get(_ context.Context, resource *pb.Resource, namespace, name st
 
 // CachedNamespace implements admit.Cluster.
 func (f *Files) CachedNamespace(name string) *pb.NamespaceInfo {
-	return admit.DescribeNamespace(name, jsondoc.Trust(f.objects[objectKey{"", "namespaces", "default", name}].text))
+	if namespace := f.namespaces[name]; namespace != nil {
+		return namespace
+	}
+	return admit.DescribeNamespace(name, nil)
 }
 
 // LoadFiles indexes the manifests in a file or folder.

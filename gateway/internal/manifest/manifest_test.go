@@ -118,7 +118,7 @@ func TestBadManifestsNameFileFieldAndCause(t *testing.T) {
 		edit(`[""]`, "[]"):                                                `spec.rules[0].apiGroups: Required value`,
 		edit("Gold", "true"):                                              `spec.objectSelector.matchLabels: expected a string (quote it), found bool`,
 		edit("Gold", "no good"):                                           `spec.objectSelector.matchLabels: Invalid value: "no good"`,
-		edit("eviction-guard", "eviction-warden"):                          `spec.handler: `,
+		edit("eviction-guard", "eviction-warden"):                         `spec.handler: `,
 		edit("message:", "mesage:"):                                       `spec.params: `,
 		edit("name: guard", "name: Guard"):                                `metadata.name: Invalid value: "Guard"`,
 		edit("kind: Decider", "kind: Pod"):                                `apiVersion and kind are`,

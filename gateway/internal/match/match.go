@@ -44,7 +44,7 @@ type Matcher struct {
 	Routes []Route
 	// Conditions is nil if the Decider has none.
 	Conditions         *Conditions
-	objects, namespace labels.Selector
+	objects, namespace labels.Selector // nil for everything
 }
 
 // New compiles the matching part of a Decider.
@@ -65,8 +65,8 @@ func New(spec *v1alpha1.DeciderSpec) (*Matcher, error) {
 }
 
 func selector(spec *metav1.LabelSelector) (labels.Selector, error) {
-	if spec == nil {
-		return labels.Everything(), nil
+	if spec == nil || len(spec.MatchLabels)+len(spec.MatchExpressions) == 0 {
+		return nil, nil
 	}
 	return metav1.LabelSelectorAsSelector(spec)
 }
@@ -84,25 +84,15 @@ func (m *Matcher) Route(t *Target) *Route {
 // Namespace reports whether the namespace selector matches. It lets
 // cluster-scoped objects through.
 func (m *Matcher) Namespace(namespace *pb.NamespaceInfo) bool {
-	return namespace == nil || m.namespace.Matches(labels.Set(namespace.GetLabels()))
+	return namespace == nil || m.namespace == nil || m.namespace.Matches(labels.Set(namespace.GetLabels()))
 }
 
-// Objects reports whether the object selector matches any of these that exists.
-func (m *Matcher) Objects(objects ...*jsondoc.Node) bool {
-	return m.objects.Empty() || slices.ContainsFunc(objects, func(object *jsondoc.Node) bool {
-		return object != nil && m.objects.Matches(labelsOf{object.Get("metadata", "labels")})
-	})
-}
+// SelectsObjects reports whether there is an object selector.
+func (m *Matcher) SelectsObjects() bool { return m.objects != nil }
 
-// labelsOf lets a selector read labels in place.
-type labelsOf struct{ *jsondoc.Node }
-
-func (l labelsOf) Has(key string) bool   { return l.Node.Get(key) != nil }
-func (l labelsOf) Get(key string) string { return l.Node.Get(key).Text() }
-
-func (l labelsOf) Lookup(key string) (string, bool) {
-	value := l.Node.Get(key)
-	return value.Text(), value != nil
+// Objects reports whether the object selector matches any of these sets of labels.
+func (m *Matcher) Objects(sets []labels.Set) bool {
+	return slices.ContainsFunc(sets, func(set labels.Set) bool { return m.objects.Matches(set) })
 }
 
 // User reports whether a caller is one of users or in one of groups. With

@@ -201,13 +201,12 @@ func (r *Route) Covers(group, resource string) bool {
 }
 
 func (r *Route) matches(t *Target) bool {
-	clusterScoped := t.Namespace == "" || t.IsNamespace()
-	return r.Lane == t.Lane &&
-		r.Covers(t.Resource.GetGroup(), t.Resource.GetResource()) &&
+	return r.Covers(t.Resource.GetGroup(), t.Resource.GetResource()) &&
+		r.Lane == t.Lane &&
 		(r.Subresource == t.Subresource || r.Subresource == Any) &&
 		slices.Contains(r.Operations, t.Operation) &&
 		listed(r.Versions, t.Resource.GetVersion()) &&
-		(r.Scope == admissionv1.AllScopes || clusterScoped == (r.Scope == admissionv1.ClusterScope)) &&
+		(r.Scope == admissionv1.AllScopes || (t.Namespace == "" || t.IsNamespace()) == (r.Scope == admissionv1.ClusterScope)) &&
 		(!r.MetadataOnly || t.ChangesMetadata)
 }
 

@@ -14,15 +14,6 @@ import (
 // retirement is how long a path is still answered after its entry is gone.
 const retirement = 5 * time.Minute
 
-// Seating is who runs for reviews that come in on one path.
-type Seating struct {
-	Phase v1alpha1.Phase
-	Seats []admit.Seat
-	// Registered is false for /validate and /mutate, which hand-written
-	// configurations call.
-	Registered bool
-}
-
 // Paths maps the gateway's paths to the deciders in force.
 //
 // The API server follows a change of Deciders a moment later. Until it has, a
@@ -142,6 +133,9 @@ func (p *Paths) publish(old, next *layout) {
 			f.Decider = next.deciders[i]
 		}
 		next.seatings[f.path].Seats = withSeat(next.seatings[f.path].Seats, f.Seat)
+	}
+	for _, seating := range next.seatings {
+		seating.index()
 	}
 	p.current.Store(next)
 	close(old.replaced)

@@ -128,7 +128,7 @@ func TestRegistrationCallsWhatTheGatewayAloneWould(t *testing.T) {
 						continue
 					}
 					if version := server.calls(t, hooks[entry.Path()], request); version != "" {
-						got = append(got, run(t, c, request, version, phase, paths.Find(entry.Path()).Seats)...)
+						got = append(got, run(t, c, request, version, phase, paths.Find(entry.Path()).For(request.Resource.GetResource()))...)
 					}
 				}
 				want := alone(t, c, phase, paths)

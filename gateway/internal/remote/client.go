@@ -73,7 +73,7 @@ func (c *Client) Decide(ctx context.Context, request *pb.DecisionRequest) (*pb.D
 
 func (c *Client) send(ctx context.Context, request *pb.DecisionRequest) (*pb.DecisionResponse, error) {
 	unary := c.connection.service.Decide
-	if !c.repeatable {
+	if _, limited := ctx.Deadline(); !c.repeatable || !limited {
 		// On a pooled stream that its server has just ended, nobody knows whether the
 		// request was handled. For a unary call gRPC does know, and resends if it was not.
 		return unary(ctx, request)
@@ -111,14 +111,15 @@ func (c *Client) Check(ctx context.Context, handler, params string) (objection s
 // describe keeps the decider's own words, which may quote an object, out of logs.
 func (c *Client) describe(ctx context.Context, err error, size int64) error {
 	s := status.Convert(err)
+	deadline, limited := ctx.Deadline()
 	switch {
 	case isTooLarge(s, size):
 		return admit.ErrTooLarge
 	case c.connection.empty.Load():
 		return admit.ErrNoEndpoints
 	case errors.Is(ctx.Err(), context.Canceled):
-		return errors.New("the API server stopped waiting")
-	case ctx.Err() != nil || s.Code() == codes.DeadlineExceeded:
+		return ctx.Err()
+	case limited && time.Until(deadline) <= 0 || s.Code() == codes.DeadlineExceeded:
 		return ErrTimeout
 	case s.Code() == codes.Unavailable && strings.Contains(s.Message(), "connection error: "):
 		return fmt.Errorf("%w: %s", ErrUnreachable, s.Message()) // gRPC's words

@@ -43,7 +43,7 @@ type connection struct {
 }
 
 func (p *Pool) connect(endpoint *v1alpha1.Endpoint) (*connection, error) {
-	options := dialOptions()
+	options := p.dialOptions()
 	if endpoint == nil {
 		endpoint = &v1alpha1.Endpoint{Address: p.options.StockAddress}
 		if endpoint.Address == "" {
@@ -60,7 +60,7 @@ func (p *Pool) connect(endpoint *v1alpha1.Endpoint) (*connection, error) {
 	if isSocket(address) {
 		target = address
 	}
-	channel, err := grpc.NewClient(target, append(options, grpc.WithResolvers(addresses), grpc.WithTransportCredentials(security))...)
+	channel, err := grpc.NewClient(target, append(options, grpc.WithResolvers(addresses), grpc.WithTransportCredentials(batching{security}))...)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func (c *connection) close() {
 	_ = c.channel.Close() // fails only if it is closed already
 }
 
-func dialOptions() []grpc.DialOption {
+func (p *Pool) dialOptions() []grpc.DialOption {
 	return []grpc.DialOption{
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithDisableServiceConfig(),
@@ -105,7 +105,7 @@ func dialOptions() []grpc.DialOption {
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 6 * time.Minute, Timeout: 5 * time.Second}),
 		grpc.WithStaticStreamWindowSize(flowWindow),
 		grpc.WithStaticConnWindowSize(4 * flowWindow),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(decider.MaxMessageSize), grpc.MaxCallSendMsgSize(decider.MaxMessageSize)),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(p.codec), grpc.MaxCallRecvMsgSize(decider.MaxMessageSize), grpc.MaxCallSendMsgSize(decider.MaxMessageSize)),
 	}
 }
 

@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc/encoding"
 
 	"github.com/postern-dev/postern/decider"
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/admit"
+	"github.com/postern-dev/postern/proto/wire"
 )
 
 // closeDelay outlasts every review that may still hold a replaced Decider.
@@ -35,6 +37,7 @@ type Options struct {
 // Pool has one connection to each endpoint in use.
 type Pool struct {
 	options Options
+	codec   encoding.CodecV2
 	// outgoing bounds the copies that gRPC makes of large requests, one per decider.
 	outgoing *semaphore.Weighted
 
@@ -44,7 +47,7 @@ type Pool struct {
 
 // NewPool returns an empty pool.
 func NewPool(options Options) *Pool {
-	return &Pool{options: options, outgoing: semaphore.NewWeighted(decider.MaxMessageSize), connections: map[string]*connection{}}
+	return &Pool{options: options, codec: wire.NewCodec(), outgoing: semaphore.NewWeighted(decider.MaxMessageSize), connections: map[string]*connection{}}
 }
 
 // Client returns a decider's client, and starts to connect if nobody has. An

@@ -30,9 +30,11 @@ type streams struct {
 type stream struct {
 	pb.DeciderService_DecideStreamClient
 	cancel  context.CancelFunc
-	expired bool // guarded by streams.mu
+	timeout *time.Timer // cancels the stream at the deadline of the call in flight
+	expired bool        // guarded by streams.mu
 }
 
+// exchange heeds only the deadline of its context, which costs less than watching it.
 func (s *streams) exchange(ctx context.Context, service pb.DeciderServiceClient, request *pb.DecisionRequest) (*pb.DecisionResponse, error) {
 	st := s.take()
 	if st == nil {
@@ -42,9 +44,10 @@ func (s *streams) exchange(ctx context.Context, service pb.DeciderServiceClient,
 			return nil, err
 		}
 	}
-	stopWatching := context.AfterFunc(ctx, st.cancel)
+	deadline, _ := ctx.Deadline()
+	st.timeout.Reset(time.Until(deadline))
 	response, err := st.roundTrip(request)
-	s.giveBack(st, stopWatching() && err == nil)
+	s.giveBack(st, st.timeout.Stop() && err == nil)
 	return response, err
 }
 
@@ -64,7 +67,8 @@ func (s *streams) take() *stream {
 func (s *streams) start(ctx context.Context, service pb.DeciderServiceClient) (st *stream, err error) {
 	life, cancel := context.WithCancel(context.Background())
 	defer context.AfterFunc(ctx, cancel)()
-	st = &stream{cancel: cancel}
+	st = &stream{cancel: cancel, timeout: time.AfterFunc(time.Hour, cancel)}
+	st.timeout.Stop()
 	if st.DeciderService_DecideStreamClient, err = service.DecideStream(life); err == nil {
 		time.AfterFunc(streamLifetime, func() { s.expire(st) })
 	}
@@ -121,7 +125,8 @@ func (s *streams) spreadOver(replicas int) {
 // finish ends a stream politely, so that its server logs no error.
 func (st *stream) finish() {
 	defer st.cancel()
-	defer time.AfterFunc(time.Second, st.cancel).Stop()
+	st.timeout.Reset(time.Second)
+	defer st.timeout.Stop()
 	if st.CloseSend() == nil {
 		_, _ = st.Recv() // waits for the server's end
 	}

@@ -50,6 +50,9 @@ func (t *Telemetry) Reviewed(span trace.Span, phase string, outcome *admit.Outco
 	}
 }
 
+// Panicked reports a fault in the gateway's own code.
+func (t *Telemetry) Panicked(stack []byte) { t.log.Error("a review panicked", "stack", string(stack)) }
+
 // Decided reports one decider's part in a review.
 func (t *Telemetry) Decided(request *admit.Request, result *admit.Result) {
 	if result.Status == admit.Unmatched {

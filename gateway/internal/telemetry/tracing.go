@@ -3,7 +3,6 @@ package telemetry
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -50,9 +49,9 @@ func (t *Telemetry) Close(ctx context.Context) {
 
 // StartReview continues the API server's trace. With no exporter the gateway adds
 // no span, and deciders still join that trace.
-func (t *Telemetry) StartReview(ctx context.Context, header http.Header) (context.Context, trace.Span) {
-	if header.Get("Traceparent") != "" {
-		ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(header))
+func (t *Telemetry) StartReview(ctx context.Context, traceparent, tracestate string) (context.Context, trace.Span) {
+	if traceparent != "" {
+		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": traceparent, "tracestate": tracestate})
 	}
 	if t.tracer == nil {
 		return ctx, noop.Span{}

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/valyala/fasthttp"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/postern-dev/postern/gateway/internal/review"
@@ -23,8 +24,6 @@ const (
 	largeRoom   = 64 << 20
 	// minimumWeight stands for what a review holds beside its body.
 	minimumWeight = 16 << 10
-	// largeReadTimeout bounds how long a slow sender keeps others out.
-	largeReadTimeout = 10 * time.Second
 )
 
 // bodies reads reviews within bounded memory.
@@ -41,44 +40,51 @@ func newBodies() *bodies {
 }
 
 // read decodes a review. It takes up room until release is called.
-func (b *bodies) read(ctx context.Context, w http.ResponseWriter, r *http.Request) (_ *review.Review, release func(), err error) {
+func (b *bodies) read(ctx context.Context, call *fasthttp.RequestCtx) (_ *review.Review, release func(), err error) {
 	release = func() {}
-	if r.ContentLength > review.MaxSize {
+	body, size := call.RequestBodyStream(), call.Request.Header.ContentLength()
+	if body == nil {
+		return nil, release, errors.New("the body is empty")
+	} else if size > review.MaxSize {
 		return nil, release, tooLarge()
 	}
 	buffer := b.buffers.Get().(*bytes.Buffer)
 	defer b.recycle(buffer)
 
 	// The start is read on trust, so that claiming a size and sending nothing takes no room.
-	if _, err = buffer.ReadFrom(io.LimitReader(r.Body, smallReview+1)); err != nil {
-		return nil, release, unreadable(err)
+	if err := readUpTo(smallReview+1, buffer, body); err != nil {
+		return nil, release, err
 	}
 	room, weight := b.small, int64(max(buffer.Len(), minimumWeight))
 	if buffer.Len() > smallReview {
-		if room, weight = b.large, r.ContentLength; weight < 0 {
+		if room, weight = b.large, int64(size); size < 0 {
 			weight = review.MaxSize
 		}
 	}
-	if room == b.small && !room.TryAcquire(weight) || room == b.large && room.Acquire(ctx, weight) != nil {
+	if !room.TryAcquire(weight) && (room == b.small || room.Acquire(ctx, weight) != nil) {
 		return nil, release, &rejection{http.StatusServiceUnavailable, "the gateway is overloaded"}
 	}
 	release = func() { room.Release(weight) }
 	if room == b.large {
-		if err = readRest(buffer, w, r); err != nil {
-			return nil, release, unreadable(err)
+		buffer.Grow(max(size-buffer.Len(), 0) + bytes.MinRead)
+		if err := errors.Join(call.Conn().SetReadDeadline(time.Now().Add(readTimeout)), readUpTo(review.MaxSize+1, buffer, body)); err != nil {
+			return nil, release, err
+		} else if buffer.Len() > review.MaxSize {
+			return nil, release, tooLarge()
 		}
+	}
+	if buffer.Len() < size {
+		return nil, release, errors.New("the body is shorter than its Content-Length")
 	}
 	decoded, err := review.Decode(buffer.Bytes())
 	return decoded, release, err
 }
 
-func readRest(buffer *bytes.Buffer, w http.ResponseWriter, r *http.Request) error {
-	if err := http.NewResponseController(w).SetReadDeadline(time.Now().Add(largeReadTimeout)); err != nil {
-		return err
+func readUpTo(total int, buffer *bytes.Buffer, body io.Reader) error {
+	if _, err := buffer.ReadFrom(io.LimitReader(body, int64(total-buffer.Len()))); err != nil {
+		return fmt.Errorf("reading the body: %w", err)
 	}
-	buffer.Grow(max(int(r.ContentLength)-buffer.Len(), 0) + bytes.MinRead)
-	_, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, int64(review.MaxSize-buffer.Len())))
-	return err
+	return nil
 }
 
 func (b *bodies) recycle(buffer *bytes.Buffer) {
@@ -87,13 +93,6 @@ func (b *bodies) recycle(buffer *bytes.Buffer) {
 		buffer.Reset()
 		b.buffers.Put(buffer)
 	}
-}
-
-func unreadable(err error) error {
-	if limit := new(http.MaxBytesError); errors.As(err, &limit) {
-		return tooLarge()
-	}
-	return fmt.Errorf("reading the body: %w", err)
 }
 
 func tooLarge() error {

@@ -6,13 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"runtime/debug"
 	"strings"
 	"time"
+
+	"github.com/valyala/fasthttp"
 
 	"github.com/postern-dev/postern/gateway/internal/admit"
 	"github.com/postern-dev/postern/gateway/internal/register"
 	"github.com/postern-dev/postern/gateway/internal/review"
 	"github.com/postern-dev/postern/gateway/internal/telemetry"
+	"github.com/postern-dev/postern/proto/wire"
 )
 
 // catchUp is how long a review waits for this replica to learn its path.
@@ -39,38 +43,46 @@ type rejection struct {
 
 func (r *rejection) Error() string { return r.cause }
 
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	start := time.Now()
-	ctx, cancel := context.WithDeadline(r.Context(), start.Add(timeAllowed(r)))
-	defer cancel()
-	ctx, span := h.telemetry.StartReview(ctx, r.Header)
+func (h *Handler) serve(call *fasthttp.RequestCtx) {
+	limited := wire.WithDeadline(context.Background(), call.Time().Add(timeAllowed(string(call.QueryArgs().Peek("timeout")))))
+	defer limited.Release()
+	header, path := &call.Request.Header, string(call.Path())
+	ctx, span := h.telemetry.StartReview(limited, string(header.Peek("Traceparent")), string(header.Peek("Tracestate")))
 	defer span.End()
 
-	answer, outcome, err := h.answer(ctx, w, r)
-	phase, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
-	h.telemetry.Reviewed(span, phase, outcome, err, time.Since(start))
+	answer, outcome, err := h.answer(ctx, call, path)
+	phase, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
+	h.telemetry.Reviewed(span, phase, outcome, err, time.Since(call.Time()))
 	if err == nil {
-		w.Header().Set("Content-Type", "application/json")
-		_, _ = w.Write(answer) // a client that has gone needs no answer
+		call.SetContentType("application/json")
+		call.Response.SetBodyRaw(answer)
 		return
 	}
 	rejected := &rejection{http.StatusBadRequest, "malformed AdmissionReview: " + err.Error()}
-	if errors.As(err, &rejected); rejected.status == http.StatusServiceUnavailable {
-		w.Header().Set("Retry-After", "1") // the API server then tries again, until its timeout
+	errors.As(err, &rejected)
+	call.SetStatusCode(rejected.status)
+	call.SetBodyString(rejected.cause + "\n")
+	if rejected.status == http.StatusServiceUnavailable {
+		call.Response.Header.Set("Retry-After", "1") // the API server then tries again, until its timeout
 	}
-	http.Error(w, rejected.cause, rejected.status)
 }
 
-func (h *Handler) answer(ctx context.Context, w http.ResponseWriter, r *http.Request) ([]byte, *admit.Outcome, error) {
-	if r.Method != http.MethodPost {
-		w.Header().Set("Allow", http.MethodPost)
+func (h *Handler) answer(ctx context.Context, call *fasthttp.RequestCtx, path string) (answer []byte, _ *admit.Outcome, err error) {
+	defer func() {
+		if recover() != nil { // its value may quote an object
+			h.telemetry.Panicked(debug.Stack())
+			err = &rejection{http.StatusInternalServerError, "the gateway failed on this review"}
+		}
+	}()
+	if !call.IsPost() {
+		call.Response.Header.Set("Allow", http.MethodPost)
 		return nil, nil, &rejection{http.StatusMethodNotAllowed, "POST an AdmissionReview to /validate or /mutate"}
 	}
-	seating, err := h.seating(ctx, r.URL.Path)
+	seating, err := h.seating(ctx, path)
 	if err != nil {
 		return nil, nil, err
 	}
-	request, release, err := h.bodies.read(ctx, w, r)
+	request, release, err := h.bodies.read(ctx, call)
 	defer release()
 
 	var outcome *admit.Outcome
@@ -78,12 +90,12 @@ func (h *Handler) answer(ctx context.Context, w http.ResponseWriter, r *http.Req
 		outcome, err = &admit.Outcome{Refusal: &admit.Refusal{Code: admit.Forbidden, Message: err.Error()}}, nil
 	} else if err == nil {
 		request.Filtered, request.TraceContext = seating.Registered, telemetry.TraceContext(ctx)
-		outcome, err = h.pipeline.Admit(ctx, &request.Request, seating.Phase, seating.Seats)
+		outcome, err = h.pipeline.Admit(ctx, &request.Request, seating.Phase, seating.For(request.Resource.GetResource()))
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	answer, err := request.Answer(outcome)
+	answer, err = request.Answer(outcome)
 	return answer, outcome, err
 }
 
@@ -106,9 +118,9 @@ func (h *Handler) seating(ctx context.Context, path string) (*register.Seating, 
 
 // timeAllowed is how long the gateway may take and still be heard. The API server
 // rounds the time that it has left up to whole seconds.
-func timeAllowed(r *http.Request) time.Duration {
+func timeAllowed(parameter string) time.Duration {
 	const rounding, transit, usual, longest = time.Second, 100 * time.Millisecond, 10 * time.Second, 30 * time.Second
-	timeout, err := time.ParseDuration(r.URL.Query().Get("timeout"))
+	timeout, err := time.ParseDuration(parameter)
 	if err != nil || timeout <= 0 {
 		timeout = usual
 	}

@@ -72,7 +72,7 @@ func start(t *testing.T, deciders ...*admit.Decider) *gateway {
 	require.NoError(t, err)
 	g.Server, g.address = NewServer(NewHandler(pipeline, paths, g.telemetry), certificates.ServerTLS(), log), listener.Addr().String()
 	go func() { _ = g.Serve(listener) }()
-	t.Cleanup(func() { _ = g.http.Close() })
+	t.Cleanup(func() { _ = listener.Close() })
 
 	g.tls = &tls.Config{RootCAs: x509.NewCertPool()}
 	g.tls.RootCAs.AppendCertsFromPEM(certificates.CABundle())
@@ -148,9 +148,9 @@ func TestSizeAndDepthLimits(t *testing.T) {
 	assert.Equal(t, http.StatusRequestEntityTooLarge, g.post("/validate", unsized(strings.NewReader(strings.Repeat(" ", review.MaxSize+1)))).status)
 
 	answer := make([]byte, len("HTTP/1.1 413"))
-	_, err := io.ReadFull(g.begin(review.MaxSize+1, 0), answer)
+	_, err := io.ReadFull(g.begin(review.MaxSize+1, 16<<10), answer)
 	require.NoError(t, err)
-	assert.Equal(t, "HTTP/1.1 413", string(answer), "before it is sent")
+	assert.Equal(t, "HTTP/1.1 413", string(answer), "before the rest is sent")
 
 	body := admittest.Recorded(t, "pods.CREATE").Set("/object/deep", `"HERE"`).Review.JSON()
 	deep := g.post("/validate", strings.NewReader(strings.Replace(body, `"HERE"`, strings.Repeat("[", 1<<20), 1)))
@@ -178,28 +178,39 @@ func TestSlowSendersKeepNoSmallReviewOut(t *testing.T) {
 	assert.True(t, g.post("/validate", pod(t, big)).response("allowed").IsTrue(), "those who left gave their room back")
 }
 
-func TestClientThatLeavesEndsTheCall(t *testing.T) {
-	ctx, leave := context.WithCancel(t.Context())
-	ended := make(chan error)
-	g := start(t, onPods(t, "guard", func(ctx context.Context, _ *pb.DecisionRequest) (*pb.DecisionResponse, error) {
-		leave()
+func TestHangingDeciderIsGivenUpBeforeTheAPIServerGivesUp(t *testing.T) {
+	g := start(t, onPods(t, "guard", func(ctx context.Context, request *pb.DecisionRequest) (*pb.DecisionResponse, error) {
+		assert.LessOrEqual(t, request.GetTimeLeft().AsDuration(), 400*time.Millisecond)
 		<-ctx.Done()
-		ended <- ctx.Err()
 		return nil, ctx.Err()
 	}, "timeout: 25s"))
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+g.address+"/validate?timeout=30s", pod(t, ""))
+	assert.Equal(t, "guard failed: context deadline exceeded", g.post("/validate?timeout=1s", pod(t, "")).response("status", "message").Text())
+}
+
+func TestPanicFailsOneReview(t *testing.T) {
+	g := start(t, onPods(t, "guard", func(context.Context, *pb.DecisionRequest) (*pb.DecisionResponse, error) { panic("MARKER") }))
+	assert.Equal(t, http.StatusInternalServerError, g.post("/validate", pod(t, "")).status)
+	assert.True(t, g.post("/mutate", pod(t, "")).response("allowed").IsTrue())
+	assert.NotContains(t, g.reported(), "MARKER")
+}
+
+func TestReviewThatEndsEarlyGetsNoVerdict(t *testing.T) {
+	g := start(t)
+	body, err := io.ReadAll(pod(t, ""))
 	require.NoError(t, err)
-	_, err = g.client.Do(request) //nolint:bodyclose // there is no response
-	require.Error(t, err)
-	assert.ErrorIs(t, <-ended, context.Canceled)
+	connection := g.begin(len(body)+10, 0)
+	_, err = connection.Write(body)
+	require.NoError(t, errors.Join(err, connection.CloseWrite()))
+	answer, _ := io.ReadAll(connection)
+	assert.True(t, strings.HasPrefix(string(answer), "HTTP/1.1 400"), string(answer))
 }
 
 func TestDeadlineAllowsForRounding(t *testing.T) {
 	for query, want := range map[string]time.Duration{
-		"timeout=10s": 8900 * time.Millisecond, "timeout=2s": 900 * time.Millisecond, "timeout=1s": 400 * time.Millisecond,
-		"": 8900 * time.Millisecond, "timeout=soon": 8900 * time.Millisecond, "timeout=1h": 28900 * time.Millisecond,
+		"10s": 8900 * time.Millisecond, "2s": 900 * time.Millisecond, "1s": 400 * time.Millisecond,
+		"": 8900 * time.Millisecond, "soon": 8900 * time.Millisecond, "1h": 28900 * time.Millisecond,
 	} {
-		assert.Equal(t, want, timeAllowed(httptest.NewRequest(http.MethodPost, "/validate?"+query, nil)), query)
+		assert.Equal(t, want, timeAllowed(query), query)
 	}
 }
 
