@@ -84,11 +84,13 @@ func sameConfiguration(a, b *configuration) bool {
 	return a.Name == b.Name && equality.Semantic.DeepEqual(a.Annotations, b.Annotations) && equality.Semantic.DeepEqual(a.Webhooks, b.Webhooks)
 }
 
-// sameDestinations reports whether two configurations call the same paths with
-// the same trust, whatever they send there.
-func sameDestinations(a, b *configuration) bool {
-	return a.Name == b.Name && slices.EqualFunc(a.Webhooks, b.Webhooks, func(x, y admissionv1.MutatingWebhook) bool {
-		return x.Name == y.Name && slices.Equal(x.ClientConfig.CABundle, y.ClientConfig.CABundle)
+// answerable reports whether a replica that wants one configuration can answer all
+// that a stored one sends: it knows each path, and its certificate is trusted.
+func answerable(stored, desired *configuration) bool {
+	return stored.Name == desired.Name && !slices.ContainsFunc(stored.Webhooks, func(called admissionv1.MutatingWebhook) bool {
+		return !slices.ContainsFunc(desired.Webhooks, func(known admissionv1.MutatingWebhook) bool {
+			return known.Name == called.Name && slices.Equal(known.ClientConfig.CABundle, called.ClientConfig.CABundle)
+		})
 	})
 }
 

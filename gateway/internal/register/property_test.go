@@ -25,12 +25,17 @@ func condition(expression string) string {
 	return "matchConditions: [{name: c, expression: '" + expression + "'}]"
 }
 
-func randomSpec(random *rand.Rand) []string {
+// randomSpec takes what decides on sharing from filter, of which a set of deciders has few.
+func randomSpec(random, filter *rand.Rand) []string {
+	versions := []string{`"*"`, "v1", "v1", "v1beta1", "v1beta1, v1"}
+	if filter.IntN(3) > 0 {
+		versions = []string{pick(filter, versions...)}
+	}
 	var rules []string
 	for range 1 + random.IntN(3) {
 		rules = append(rules, fmt.Sprintf("{apiGroups: [%s], apiVersions: [%s], operations: [%s], resources: [%s], scope: '%s'}",
 			pick(random, `"*"`, `"*"`, `"*"`, `""`, `"", apps, example.com`),
-			pick(random, `"*"`, `"*"`, "v1", "v1", "v1", "v1beta1", "v1beta1, v1"),
+			pick(random, versions...),
 			pick(random, `"*"`, `"*"`, "UPDATE", "CREATE, UPDATE", "DELETE, CONNECT"),
 			pick(random, "pods", "pods", `"pods/*"`, "pods/eviction, pods/exec", "pods/status", "bindings", "deployments, widgets", "widgets",
 				`"widgets/*"`, `"*/scale"`, `"*/status"`, `"*"`, `"*/*"`, "nodes", `"nodes/*"`, "namespaces", "certificatesigningrequests"),
@@ -40,13 +45,13 @@ func randomSpec(random *rand.Rand) []string {
 		"rules: [" + strings.Join(rules, ", ") + "]",
 		pick(random, "", "phase: Mutate"),
 		pick(random, "", "", "priority: -1", "priority: 1"),
-		pick(random, "", "", "", "failurePolicy: Ignore", "mode: Warn"),
+		pick(filter, "", "", "", "failurePolicy: Ignore", "mode: Warn"),
 		pick(random, "", "", "", "includeSubresources: []", `includeSubresources: ["*"]`, "includeSubresources: [status, binding]"),
-		pick(random, "", "", "objectSelector: {matchLabels: {chosen: 'yes'}}", "objectSelector: {matchExpressions: [{key: chosen, operator: DoesNotExist}]}"),
-		pick(random, "", "", "", "", "namespaceSelector: {matchLabels: {tier: gold}}", "namespaceSelector: {matchExpressions: [{key: tier, operator: NotIn, values: [gold]}]}"),
-		pick(random, "", "", "", "", "", "", condition(`request.operation != "UPDATE"`), condition(`request.?subResource.orValue("") == ""`),
+		pick(filter, "", "", "objectSelector: {matchLabels: {chosen: 'yes'}}", "objectSelector: {matchExpressions: [{key: chosen, operator: DoesNotExist}]}"),
+		pick(filter, "", "", "", "", "namespaceSelector: {matchLabels: {tier: gold}}", "namespaceSelector: {matchExpressions: [{key: tier, operator: NotIn, values: [gold]}]}"),
+		pick(filter, "", "", "", "", "", "", condition(`request.operation != "UPDATE"`), condition(`request.?subResource.orValue("") == ""`),
 			condition(`object != null && object.?metadata.?labels.?chosen.hasValue()`), condition(`parent == null || has(parent.spec)`)),
-		pick(random, "", "", "", "", "", "users: [admin]", `users: ["a\"b\\\n"]`, "groups: ['system:nodes', 'system:serviceaccounts']"),
+		pick(filter, "", "", "", "", "", "users: [admin]", `users: ["a\"b\\\n"]`, "groups: ['system:nodes', 'system:serviceaccounts']"),
 	}
 }
 
@@ -99,11 +104,11 @@ func TestRegistrationCallsWhatTheGatewayAloneWould(t *testing.T) {
 	server := newAPIServer(t)
 	names := slices.DeleteFunc(admittest.Names(t), func(name string) bool { return strings.HasSuffix(name, "missingparent") })
 	calls, shared := 0, 0
-	for seed := uint64(1000); seed < 1150; seed++ {
+	for seed := range uint64(150) {
 		random := rand.New(rand.NewPCG(seed, 2))
 		var deciders []*admit.Decider
 		for i := range 1 + random.IntN(10) {
-			spec, answer := randomSpec(random), admittest.Allow()
+			spec, answer := randomSpec(random, rand.New(rand.NewPCG(seed, random.Uint64N(3)))), admittest.Allow()
 			if slices.Contains(spec, "phase: Mutate") && random.IntN(3) == 0 {
 				answer = admittest.Patch(`{"metadata":{"labels":{"chosen":"yes"}}}`)
 			}
@@ -142,7 +147,7 @@ func TestRegistrationCallsWhatTheGatewayAloneWould(t *testing.T) {
 		}
 	}
 	require.Greater(t, calls, 1000, "the cases should exercise something")
-	require.Greater(t, shared, 30)
+	require.Greater(t, shared, 100)
 }
 
 // alone is the gateway's own matching. For a resource with two versions it takes each

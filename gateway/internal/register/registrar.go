@@ -147,7 +147,7 @@ func (r *Registrar) compare(stores map[configurationType]*watch.Store[configurat
 		if !sameConfiguration(stored, desired) {
 			writes[t] = desired
 		}
-		state.Servable = state.Servable && sameDestinations(stored, desired)
+		state.Servable = state.Servable && answerable(stored, desired)
 		state.Paused = state.Paused || isPaused(stored)
 	}
 	if state.Current = len(writes) == 0; state.Current {

@@ -86,10 +86,17 @@ func (c *Client) send(ctx context.Context, request *pb.DecisionRequest) (*pb.Dec
 		c.unaryUntil.Store(time.Now().Add(unaryPeriod).Unix())
 		response, err = unary(ctx, request)
 	}
-	if status.Code(err) == codes.Unavailable && ctx.Err() == nil {
-		return unary(ctx, request) // a replica that is going away is not picked again
+	// A replica that is going away is not picked again. gRPC's C core says Canceled.
+	if code := status.Code(err); (code == codes.Unavailable || code == codes.Canceled) && !expired(ctx) {
+		return unary(ctx, request)
 	}
 	return response, err
+}
+
+// expired does not wait for the context's own timer: a stream's may fire first.
+func expired(ctx context.Context) bool {
+	deadline, limited := ctx.Deadline()
+	return ctx.Err() != nil || limited && time.Until(deadline) <= 0
 }
 
 // Check asks whether a handler and its params would work. It returns the server's
@@ -111,7 +118,6 @@ func (c *Client) Check(ctx context.Context, handler, params string) (objection s
 // describe keeps the decider's own words, which may quote an object, out of logs.
 func (c *Client) describe(ctx context.Context, err error, size int64) error {
 	s := status.Convert(err)
-	deadline, limited := ctx.Deadline()
 	switch {
 	case isTooLarge(s, size):
 		return admit.ErrTooLarge
@@ -119,7 +125,7 @@ func (c *Client) describe(ctx context.Context, err error, size int64) error {
 		return admit.ErrNoEndpoints
 	case errors.Is(ctx.Err(), context.Canceled):
 		return ctx.Err()
-	case limited && time.Until(deadline) <= 0 || s.Code() == codes.DeadlineExceeded:
+	case expired(ctx) || s.Code() == codes.DeadlineExceeded:
 		return ErrTimeout
 	case s.Code() == codes.Unavailable && strings.Contains(s.Message(), "connection error: "):
 		return fmt.Errorf("%w: %s", ErrUnreachable, s.Message()) // gRPC's words

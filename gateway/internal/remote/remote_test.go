@@ -199,6 +199,17 @@ func TestOnlyCallsWithoutSideEffectsAreRepeated(t *testing.T) {
 	}
 }
 
+func TestCallThatAStoppingServerCancelsIsRepeated(t *testing.T) {
+	s := new(server)
+	s.before = func(context.Context, *pb.DecisionRequest) error {
+		if s.calls.Load() == 1 {
+			return status.Error(codes.Canceled, "")
+		}
+		return nil
+	}
+	assert.NoError(t, ask(connect(t, s.start(t).address, v1alpha1.None), "a"))
+}
+
 func TestSize(t *testing.T) {
 	sized := func(size int) *pb.DecisionRequest {
 		return &pb.DecisionRequest{Uid: "a", Object: strings.Repeat("x", size)}
