@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"reflect"
 	"slices"
 	"sync/atomic"
 
@@ -35,6 +36,16 @@ type Member struct {
 	Spec    any
 	// Refused is what is wrong with its current version.
 	Refused error
+}
+
+// Conditions returns a copy of those in the Decider's status.
+func (m Member) Conditions() []metav1.Condition {
+	content, _, _ := unstructured.NestedMap(m.Object.Object, "status")
+	status, err := watch.As[v1alpha1.DeciderStatus](&unstructured.Unstructured{Object: content})
+	if err != nil {
+		return nil // garbled, and about to be written anew
+	}
+	return status.Conditions
 }
 
 // Cluster follows a cluster's Deciders. Each stands or falls by itself.
@@ -93,6 +104,9 @@ func (c *Cluster) update(objects []*unstructured.Unstructured) {
 			member, edited = c.revise(member, object), true
 		}
 		member.Object = object
+		if member.Refused != nil && member.followStatus() {
+			edited = true
+		}
 		members[object.GetName()] = member
 		if member.InForce != nil {
 			deciders = append(deciders, member.InForce)
@@ -111,8 +125,7 @@ func (c *Cluster) update(objects []*unstructured.Unstructured) {
 	}
 }
 
-// revise compiles a new version. If that fails, the last good one stays: this
-// replica's own or, after a restart, the one that the status remembers.
+// revise compiles a new version. If that fails, this replica's last good one stays.
 func (c *Cluster) revise(member Member, object *unstructured.Unstructured) Member {
 	d, err := compile(object.GetName(), object.Object["spec"])
 	if err == nil {
@@ -122,11 +135,24 @@ func (c *Cluster) revise(member Member, object *unstructured.Unstructured) Membe
 	if member.InForce != nil && member.Object.GetUID() == object.GetUID() {
 		return Member{InForce: member.InForce, Spec: member.Spec, Refused: err}
 	}
-	remembered, _, _ := unstructured.NestedFieldNoCopy(object.Object, "status", "inForce")
-	if d, _ := compile(object.GetName(), remembered); d != nil {
-		return Member{InForce: d, Spec: remembered, Refused: err}
-	}
 	return Member{Refused: err}
+}
+
+// followStatus gives a refused Decider the spec that its status remembers, and reports
+// whether that is a change. A replica does so when it has none, as after a restart, and
+// once the leader has answered the refused edit: the two may have seen different
+// versions before it, and must agree.
+func (m *Member) followStatus() bool {
+	answered := slices.ContainsFunc(m.Conditions(), func(c metav1.Condition) bool { return c.ObservedGeneration == m.Object.GetGeneration() })
+	remembered, _, _ := unstructured.NestedFieldNoCopy(m.Object.Object, "status", "inForce")
+	if m.InForce != nil && !answered || reflect.DeepEqual(remembered, m.Spec) {
+		return false
+	}
+	d, err := compile(m.Object.GetName(), remembered)
+	if err == nil {
+		m.InForce, m.Spec = d, remembered
+	}
+	return err == nil
 }
 
 func compile(name string, spec any) (*admit.Decider, error) {

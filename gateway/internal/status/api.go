@@ -7,9 +7,12 @@ import (
 	"strings"
 	"sync"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
@@ -19,38 +22,41 @@ import (
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
+// absent is a name that no namespace or object has.
+const absent = "postern-access-check"
+
 // api knows, for one pass, what the API server serves and what the gateway may read.
 type api struct {
-	// served has a target for each resource, subresource and operation.
-	served func() (targets []match.Target, complete bool)
-	mayGet func(schema.GroupResource) (bool, error)
+	// served has a target for each resource, subresource and operation, and the groups
+	// that did not say what they have.
+	served func() (targets []match.Target, silent []string)
+	mayGet func(*match.Target) (bool, error)
 }
 
-func newAPI(ctx context.Context, client kubernetes.Interface) *api {
-	var mu sync.Mutex
-	answers := map[schema.GroupResource]bool{}
+func newAPI(ctx context.Context, typed kubernetes.Interface, client dynamic.Interface) *api {
+	var answers sync.Map // schema.GroupResource to func() error
 	return &api{
-		served: sync.OnceValues(func() ([]match.Target, bool) {
-			// An error comes with the groups that did answer.
-			_, lists, err := client.Discovery().ServerGroupsAndResources()
-			return targets(lists), err == nil
+		served: sync.OnceValues(func() ([]match.Target, []string) {
+			_, lists, err := typed.Discovery().ServerGroupsAndResources()
+			failed, _ := discovery.GroupDiscoveryFailedErrorGroups(err)
+			var silent []string
+			for version := range failed {
+				silent = append(silent, version.Group)
+			}
+			return targets(lists), silent
 		}),
-		mayGet: func(resource schema.GroupResource) (bool, error) {
-			mu.Lock()
-			defer mu.Unlock()
-			if allowed, asked := answers[resource]; asked {
-				return allowed, nil
+		// An access review would be a write, to audit logs and to admission.
+		mayGet: func(t *match.Target) (bool, error) {
+			resource := schema.GroupVersionResource{Group: t.Resource.GetGroup(), Version: t.Resource.GetVersion(), Resource: t.Resource.GetResource()}
+			get, _ := answers.LoadOrStore(resource.GroupResource(), sync.OnceValue(func() error {
+				_, err := client.Resource(resource).Namespace(t.Namespace).Get(ctx, absent, metav1.GetOptions{})
+				return err
+			}))
+			err := get.(func() error)()
+			if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+				return apierrors.IsNotFound(err), nil
 			}
-			review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-				Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-					ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "get", Group: resource.Group, Resource: resource.Resource},
-				},
-			}, metav1.CreateOptions{})
-			if err != nil {
-				return false, err
-			}
-			answers[resource] = review.Status.Allowed
-			return review.Status.Allowed, nil
+			return err == nil, err
 		},
 	}
 }
@@ -66,7 +72,7 @@ func targets(lists []*metav1.APIResourceList) []match.Target {
 				Subresource: sub, Lane: match.LaneOf(sub), ChangesMetadata: true,
 			}
 			if served.Namespaced {
-				target.Namespace = metav1.NamespaceDefault
+				target.Namespace = absent
 			}
 			for _, target.Operation = range operations(served) {
 				all = append(all, target)
@@ -89,19 +95,25 @@ func operations(served metav1.APIResource) []pb.Operation {
 	return operations
 }
 
-// unservedRule returns the index of a rule that no request can match, or -1.
-func (a *api) unservedRule(d *admit.Decider) int {
-	served, complete := a.served()
-	if !complete {
-		return -1
-	}
-	for i := range d.Spec.Rules {
-		matcher, err := match.New(&v1alpha1.DeciderSpec{Rules: d.Spec.Rules[i : i+1]})
-		if err == nil && !slices.ContainsFunc(served, func(t match.Target) bool { return matcher.Route(&t) != nil }) {
-			return i
+// unserved returns a resource in a decider's rules that no request can match, and
+// the index of its rule.
+func (a *api) unserved(d *admit.Decider) (resource string, index int) {
+	served, silent := a.served()
+	for i, rule := range d.Spec.Rules {
+		if len(served) == 0 || slices.ContainsFunc(silent, func(group string) bool {
+			return slices.Contains(rule.APIGroups, group) || slices.Contains(rule.APIGroups, match.Any)
+		}) {
+			continue
+		}
+		for _, resource := range d.Spec.Rules[i].Resources {
+			rule.Resources = []string{resource}
+			matcher, err := match.New(&v1alpha1.DeciderSpec{Rules: []admissionv1.RuleWithOperations{rule}})
+			if err == nil && !slices.ContainsFunc(served, func(t match.Target) bool { return matcher.Route(&t) != nil }) {
+				return resource, i
+			}
 		}
 	}
-	return -1
+	return "", 0
 }
 
 func (a *api) parents(d *admit.Decider) metav1.Condition {
@@ -115,7 +127,7 @@ func (a *api) parents(d *admit.Decider) metav1.Condition {
 			continue
 		}
 		parent := schema.GroupResource{Group: target.Resource.GetGroup(), Resource: target.Resource.GetResource()}
-		if allowed, err := a.mayGet(parent); err != nil {
+		if allowed, err := a.mayGet(&target); err != nil {
 			return unknown(parentsReadable, "NotAsked", "the API server did not say what the gateway may read")
 		} else if !allowed {
 			unreadable = append(unreadable, parent.String())

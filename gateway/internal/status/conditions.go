@@ -49,7 +49,7 @@ func (r *Reporter) conditions(ctx context.Context, member roster.Member, api *ap
 		reach, params = r.check(ctx, member.InForce)
 		parents = api.parents(member.InForce)
 	}
-	if member.Refused != nil && strings.Contains(member.Refused.Error(), "spec.params: ") {
+	if refusal := fmt.Sprint(member.Refused); strings.Contains(refusal, "spec.params: ") || strings.Contains(refusal, "spec.handler: ") {
 		params = fails(paramsAccepted, "Refused", "%v", member.Refused)
 	}
 	conditions := []metav1.Condition{r.registration(member, api), reach, params, parents}
@@ -80,14 +80,14 @@ func (r *Reporter) registration(member roster.Member, api *api) metav1.Condition
 			return unknown(registered, "Pending", "the webhook configurations are being written")
 		}
 	}
-	if rule := api.unservedRule(member.InForce); rule >= 0 {
-		return fails(registered, "NoSuchResource", "spec.rules[%d] matches nothing that the API server serves: check its group, version and plural against `kubectl api-resources`", rule)
+	if resource, rule := api.unserved(member.InForce); resource != "" {
+		return fails(registered, "NoSuchResource", "%q in spec.rules[%d] matches nothing that the API server serves: check its group, version, plural and operations against `kubectl api-resources -o wide`", resource, rule)
 	}
 	return holds(registered)
 }
 
 func wasRegistered(member roster.Member) bool {
-	condition := meta.FindStatusCondition(storedConditions(member), registered)
+	condition := meta.FindStatusCondition(member.Conditions(), registered)
 	return condition != nil && condition.Status == metav1.ConditionTrue && condition.ObservedGeneration == member.Object.GetGeneration()
 }
 
@@ -107,6 +107,8 @@ func (r *Reporter) check(ctx context.Context, d *admit.Decider) (reach, params m
 		reach = fails(reachable, "NoCertificate", "%v", issueErr)
 	case errors.Is(err, admit.ErrNoEndpoints):
 		reach = fails(reachable, "NoEndpoints", "%s has no ready endpoint: check that the Service exists, has this port and selects ready Pods", remote.Address(d.Spec.Endpoint))
+	case err != nil && d.Spec.Endpoint == nil:
+		reach = fails(reachable, unreachable, "%s; check the gateway's container named stock", admit.WithDetail(err))
 	case err != nil:
 		reach = fails(reachable, unreachable, "%s; check that the decider runs, that spec.endpoint is right, and that no NetworkPolicy is in the way", admit.WithDetail(err))
 	}

@@ -61,6 +61,11 @@ func (i *Issuer) pass(ctx context.Context) bool {
 			}
 		}
 	}
+	for secret := range i.faults.Range {
+		if !done[secret.(certs.DeciderSecret)] {
+			i.faults.Delete(secret)
+		}
+	}
 	return filled
 }
 

@@ -6,8 +6,11 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
+	"unicode"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -19,20 +22,17 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/register"
 	"github.com/postern-dev/postern/gateway/internal/remote"
 	"github.com/postern-dev/postern/gateway/internal/roster"
-	"github.com/postern-dev/postern/gateway/internal/watch"
 )
 
 const (
 	// A Decider that is not ready is looked at more often: someone is waiting for it.
 	readyInterval   = 15 * time.Second
 	unreadyInterval = 3 * time.Second
-	// registrationWait spares a new Decider a status that is wrong a moment later.
-	registrationWait = 500 * time.Millisecond
-	passTimeout      = time.Minute
+	glanceInterval  = 300 * time.Millisecond
+	passTimeout     = time.Minute
 )
 
 // Reporter writes the status of a cluster's Deciders.
@@ -49,29 +49,55 @@ type Reporter struct {
 
 // Run reports until the context ends. It writes only what has changed.
 func (r *Reporter) Run(ctx context.Context) {
-	for {
-		interval := unreadyInterval
+	for ctx.Err() == nil {
+		registration, interval := r.glance(), unreadyInterval
 		if r.pass(ctx) {
 			interval = readyInterval
 		}
+		r.awaitNews(ctx, registration, interval)
+	}
+}
+
+// awaitNews returns after a Decider or the registration has changed, or the interval has passed.
+func (r *Reporter) awaitNews(ctx context.Context, registration glance, interval time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, interval)
+	defer cancel()
+	for edited := false; ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(interval):
+		case <-time.After(glanceInterval):
+		}
+		if edited {
+			return
+		}
+		select {
 		case <-r.Deciders.Changed:
-			select {
-			case <-ctx.Done():
-			case <-time.After(registrationWait):
+			edited = true // one more round spares it a status that is wrong a moment later
+		default:
+			if r.glance() != registration {
+				return
 			}
 		}
 	}
+}
+
+// glance is what the conditions take from the registration.
+type glance struct{ current, paused, failed bool }
+
+func (r *Reporter) glance() glance {
+	if r.Registration == nil {
+		return glance{}
+	}
+	state := r.Registration()
+	return glance{state.Current, state.Paused, state.Err != nil}
 }
 
 // pass reports whether every Decider is ready.
 func (r *Reporter) pass(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
-	api := newAPI(ctx, r.Typed)
+	api := newAPI(ctx, r.Typed, r.Dynamic)
 	var unready atomic.Bool
 	var group errgroup.Group
 	group.SetLimit(16)
@@ -96,14 +122,12 @@ func (r *Reporter) pass(ctx context.Context) bool {
 }
 
 func (r *Reporter) write(ctx context.Context, member roster.Member, conditions []metav1.Condition) error {
-	stored := storedConditions(member)
+	stored := member.Conditions()
 	inForce, _, _ := unstructured.NestedFieldNoCopy(member.Object.Object, "status", "inForce")
 	changed := !equality.Semantic.DeepEqual(inForce, member.Spec)
 	for _, condition := range conditions {
 		condition.ObservedGeneration = member.Object.GetGeneration()
-		// Connection errors differ in ports and addresses, which is no news.
-		if old := meta.FindStatusCondition(stored, condition.Type); old != nil &&
-			old.Reason == unreachable && condition.Reason == unreachable && old.ObservedGeneration == condition.ObservedGeneration {
+		if old := meta.FindStatusCondition(stored, condition.Type); old != nil && sameFailure(old, &condition) {
 			continue
 		}
 		changed = meta.SetStatusCondition(&stored, condition) || changed
@@ -126,11 +150,10 @@ func (r *Reporter) write(ctx context.Context, member roster.Member, conditions [
 	return err
 }
 
-func storedConditions(member roster.Member) []metav1.Condition {
-	content, _, _ := unstructured.NestedMap(member.Object.Object, "status")
-	status, err := watch.As[v1alpha1.DeciderStatus](&unstructured.Unstructured{Object: content})
-	if err != nil {
-		return nil // garbled, and about to be written anew
+// sameFailure overlooks the ports and addresses in connection errors, which are no news.
+func sameFailure(a, b *metav1.Condition) bool {
+	words := func(message string) []string {
+		return slices.DeleteFunc(strings.Fields(message), func(word string) bool { return strings.ContainsFunc(word, unicode.IsDigit) })
 	}
-	return status.Conditions
+	return a.Reason == unreachable && b.Reason == unreachable && a.ObservedGeneration == b.ObservedGeneration && slices.Equal(words(a.Message), words(b.Message))
 }
