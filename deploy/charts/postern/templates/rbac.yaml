@@ -35,7 +35,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [postern.dev]
     resources: [deciders/status]
-    verbs: [update, patch]
+    verbs: [patch]
   # Namespaces for selectors; Services and their endpoints to reach deciders.
   - apiGroups: [""]
     resources: [namespaces, services]
