@@ -1,13 +1,14 @@
 package roster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"reflect"
 	"slices"
+	"sort"
 	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,7 @@ import (
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/admit"
 	"github.com/postern-dev/postern/gateway/internal/manifest"
+	"github.com/postern-dev/postern/gateway/internal/register"
 	"github.com/postern-dev/postern/gateway/internal/watch"
 )
 
@@ -52,9 +54,14 @@ func (m Member) Conditions() []metav1.Condition {
 type Cluster struct {
 	// Changed is raised after Members has changed.
 	Changed watch.Signal
-	members atomic.Pointer[map[string]Member]
+	members atomic.Pointer[[]Member]
 	apply   Apply
 	log     *slog.Logger
+
+	// Only update uses these.
+	compiled map[string]Member
+	fitting  int   // how many can be registered
+	overflow error // why the rest cannot
 }
 
 // FollowCluster applies all of a cluster's Deciders before it returns, and again
@@ -87,18 +94,17 @@ func FollowCluster(ctx context.Context, client dynamic.Interface, apply Apply, l
 	return c, nil
 }
 
-// Members returns the Deciders, in no order.
-func (c *Cluster) Members() []Member { return slices.Collect(maps.Values(*c.members.Load())) }
+// Members returns the Deciders, oldest first.
+func (c *Cluster) Members() []Member { return *c.members.Load() }
 
 func (c *Cluster) update(objects []*unstructured.Unstructured) {
-	var before map[string]Member
-	if known := c.members.Load(); known != nil {
-		before = *known
-	}
-	members, edited := map[string]Member{}, before == nil || len(before) != len(objects)
-	var deciders []*admit.Decider
-	refused := 0
-	for _, object := range objects {
+	slices.SortFunc(objects, func(a, b *unstructured.Unstructured) int {
+		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	before, edited := c.compiled, c.compiled == nil || len(c.compiled) != len(objects)
+	c.compiled = map[string]Member{}
+	members := make([]Member, len(objects))
+	for i, object := range objects {
 		member, known := before[object.GetName()]
 		if !known || member.Object.GetUID() != object.GetUID() || member.Object.GetGeneration() != object.GetGeneration() {
 			member, edited = c.revise(member, object), true
@@ -107,22 +113,44 @@ func (c *Cluster) update(objects []*unstructured.Unstructured) {
 		if member.Refused != nil && member.followStatus() {
 			edited = true
 		}
-		members[object.GetName()] = member
-		if member.InForce != nil {
-			deciders = append(deciders, member.InForce)
+		members[i], c.compiled[object.GetName()] = member, member
+	}
+	if edited { // and not just given a status
+		c.fitting, c.overflow = fit(members)
+	}
+	refused := 0
+	for i := range members {
+		if i >= c.fitting {
+			members[i].InForce, members[i].Refused = nil, c.overflow
 		}
-		if member.Refused != nil {
+		if members[i].Refused != nil {
 			refused++
 		}
 	}
-	if edited { // and not just given a status
-		c.apply(deciders, refused)
-		c.log.Info("deciders loaded", "count", len(deciders))
+	if edited {
+		c.apply(inForce(members), refused)
+		c.log.Info("deciders loaded", "count", len(inForce(members)))
+		defer c.Changed.Raise()
 	}
 	c.members.Store(&members)
-	if edited {
-		c.Changed.Raise()
+}
+
+// fit returns how many members, from the first, can be registered, and why no more can.
+func fit(members []Member) (int, error) {
+	if register.Fits(inForce(members)) == nil {
+		return len(members), nil
 	}
+	count := sort.Search(len(members), func(i int) bool { return register.Fits(inForce(members[:i+1])) != nil })
+	return count, register.Fits(inForce(members[:count+1]))
+}
+
+func inForce(members []Member) (deciders []*admit.Decider) {
+	for _, member := range members {
+		if member.InForce != nil {
+			deciders = append(deciders, member.InForce)
+		}
+	}
+	return deciders
 }
 
 // revise compiles a new version. If that fails, this replica's last good one stays.

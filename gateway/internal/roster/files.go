@@ -9,6 +9,7 @@ import (
 
 	"github.com/postern-dev/postern/gateway/internal/admit"
 	"github.com/postern-dev/postern/gateway/internal/manifest"
+	"github.com/postern-dev/postern/gateway/internal/register"
 )
 
 // Apply puts deciders in force, and is told how many manifests are refused.
@@ -20,7 +21,14 @@ func Load(path string) ([]*admit.Decider, error) {
 	if err != nil {
 		return nil, err
 	}
-	return manifest.Deciders(documents)
+	deciders, err := manifest.Deciders(documents)
+	if err != nil {
+		return nil, err
+	}
+	if err := register.Fits(deciders); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return deciders, nil
 }
 
 // FollowFiles applies the Deciders at a path before it returns, and again after
