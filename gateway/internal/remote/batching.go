@@ -11,7 +11,9 @@ import (
 // batching lets requests gather between two writes to a decider, so that under load
 // one system call and one wake-up of that process carry several. No request waits
 // for another. gRPC does the same by itself, but only for less than a kilobyte.
-type batching struct{ credentials.TransportCredentials }
+type batching struct {
+	credentials.TransportCredentials
+}
 
 func (b batching) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	conn, info, err := b.TransportCredentials.ClientHandshake(ctx, authority, raw)

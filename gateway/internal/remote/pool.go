@@ -68,7 +68,7 @@ func (p *Pool) Client(spec *v1alpha1.DeciderSpec) *Client {
 
 // Keep closes, after a while, the connections that none of these deciders uses.
 func (p *Pool) Keep(deciders []*admit.Decider) {
-	used := map[string]bool{}
+	used := map[string]bool{endpointKey(nil): true}
 	for _, d := range deciders {
 		used[endpointKey(d.Spec.Endpoint)] = true
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -23,9 +22,6 @@ const (
 	shutdownTimeout = 30 * time.Second
 	// flushTimeout is what audits and traces get once the last review is answered.
 	flushTimeout = 2 * time.Second
-	// registrationLag covers the time from storing a registration to the API
-	// server's acting on it, which nothing reports.
-	registrationLag = 250 * time.Millisecond
 )
 
 // Run serves until stop ends, and then drains.
@@ -107,40 +103,6 @@ func listen(log *slog.Logger, servers ...server) (failed <-chan error, err error
 	}
 	log.Info("listening", addresses...)
 	return failures, nil
-}
-
-func (g *gateway) probes(ready *atomic.Bool) http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", g.telemetry.MetricsHandler())
-	mux.HandleFunc("GET /ca.crt", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(g.certificates.CABundle()) })
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !ready.Load() {
-			http.Error(w, "not registered yet, or draining", http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = io.WriteString(w, "ok\n")
-	})
-	return mux
-}
-
-// announceReadiness is ready from the first registration until the context ends.
-// Nothing later takes it back: with every replica unready, no request is reviewed.
-func (g *gateway) announceReadiness(ctx context.Context, ready *atomic.Bool) {
-	for since := time.Now(); g.registrar != nil && time.Since(since) < registrationLag; {
-		if !g.registrar.State().Servable {
-			since = time.Now()
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(20 * time.Millisecond):
-		}
-	}
-	ready.Store(true)
-	g.log.Info("ready", "version", g.settings.Version)
-	<-ctx.Done()
-	ready.Store(false)
 }
 
 // drain serves on while the cluster learns that this replica is going, and then
