@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/postern-dev/postern/gateway/bench/reviews"
 )
@@ -17,7 +18,7 @@ type row struct {
 func rows() []row {
 	pod, bigPod := reviews.Pod(2), reviews.Pod(30)
 	custom, configMap := reviews.CustomResource(100_000), reviews.ConfigMap(1_000_000)
-	return append([]row{
+	return slices.Concat([]row{
 		{"pod/validate", comparison{title: "Pod create, one validator", job: containers(pod, 1), goal: 2, p50Goal: true}.measure},
 		{"pod/mutate", comparison{title: "Pod create, one mutator", job: addLabels(pod, 1), goal: 3, p50Goal: true}.measure},
 		{"node/update", comparison{title: "Node update, field-guard", job: guardFields(reviews.Node()), goal: 3, p50Goal: true}.measure},
@@ -44,5 +45,5 @@ func rows() []row {
 		{"hanging", hanging},
 		{"idle", idle},
 		{"cli/version", command{args: []string{"version"}, output: "postern"}.measure},
-	}, sdkRows()...)
+	}, trialRows(), sdkRows())
 }

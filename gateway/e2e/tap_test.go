@@ -85,14 +85,17 @@ func TestARecordingHoldsNoSecretValue(t *testing.T) {
 	})
 	recording := filepath.Join(e.dir, "secrets.jsonl")
 	tap := e.startTap("--gateway="+e.gateway.DebugAddr, "--record="+recording, "--decider=copier,setter,quoter", "--count=3")
+	secret := "--filename=" + e.file(`{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: `+value+`}}`)
 
-	refusal := e.kubectlRefused("apply", "--filename="+e.file(`{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: `+value+`}}`))
+	e.commandEnds(1, "review", "--gateway="+e.gateway.DebugAddr, "-n", e.name, secret, "--user=reviewer")
+	refusal := e.kubectlRefused("apply", secret)
 
 	require.Contains(t, refusal, encoded)
 	receive(t, tap.Exited())
 	lines, err := os.ReadFile(recording)
 	require.NoError(t, err)
 	assert.Equal(t, 3, strings.Count(string(lines), `"redacted":true`))
+	assert.NotContains(t, string(lines), "reviewer", "a review is no traffic")
 	assert.NotRegexp(t, value+"|"+encoded[:16], string(lines)+tap.Log())
 	assert.Contains(t, e.commandEnds(2, "replay", recording).stdout, "Left out 1: quoter saw Secret values")
 }

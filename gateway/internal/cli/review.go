@@ -175,13 +175,9 @@ func (o *reviewOptions) cases(cmd *cobra.Command, args []string) (_ []trial.Case
 	input := trial.Input{Words: o.words}
 	if input.Manifests, err = readManifests(cmd, o.files); err != nil {
 		return nil, err
-	} else if len(o.files) > 0 && len(input.Manifests) == 0 {
-		return nil, fmt.Errorf("%s holds no object", strings.Join(o.files, ", "))
 	}
 	if input.Old, err = readManifests(cmd, o.old); err != nil {
 		return nil, blame("old", err)
-	} else if len(o.old) > 0 && len(input.Old) == 0 {
-		return nil, fmt.Errorf("--old: %s holds no object", strings.Join(o.old, ", "))
 	}
 	if input.Stored, err = readManifests(cmd, o.objects); err != nil {
 		return nil, blame("objects", err)

@@ -59,6 +59,7 @@ func TestReviewVerdicts(t *testing.T) {
 			"", 2, "spec.containers.1.env.0.value: expected a string"},
 		"bad namespace":    {denier("", "pods", inShop), pod + manifestOf("v1", "Namespace", "name: shop, labels: {team: 1}"), "-n shop --subresource eviction", 2, `Namespace "shop": metadata.labels.team`},
 		"misspelt kind":    {denier("", "pods", ""), manifestOf("v1", "pod", "name: p"), "", 2, `no kind "pod"`},
+		"misspelt beside":  {denier("", "pods", ""), pod + manifestOf("v1", "namespace", "name: shop"), "--subresource eviction", 2, `no kind "namespace"`},
 		"no kind":          {denier("", "pods", ""), "a: b", "", 2, "apiVersion is missing"},
 		"no name":          {denier("", "pods", ""), manifestOf("v1", "Pod", ""), "", 2, "metadata.name is missing"},
 		"no input":         {denier("", "pods", ""), "# nothing\n", "", 2, "holds no object"},
@@ -106,6 +107,8 @@ func TestReviewTakesRecordedReviews(t *testing.T) {
 		postern(t, "", append(args, recorded+name+".json", "--objects", recorded+name+".parent.json")...).ends(t, 1, "not today")
 		postern(t, "", append(args, recorded+name+".json")...).ends(t, 2, "reading the parent")
 	}
+	assert.NotContains(t, postern(t, "", append(args, recorded+"pods.DELETE.collection.json")...).ends(t, 1).stdout, "unnamed")
+	postern(t, manifestOf("v1", "namespace", "name: shop"), append(args, recorded+"pods.CREATE.json", "--objects=-")...).ends(t, 2, `no kind "namespace"`)
 }
 
 func TestReviewShowsAPatchAsADiff(t *testing.T) {

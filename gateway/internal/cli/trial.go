@@ -100,7 +100,8 @@ func loadDeciders(path string) ([]*admit.Decider, error) {
 	return deciders, blame("deciders", err)
 }
 
-// readManifests reads files and folders, and standard input for "-".
+// readManifests reads files and folders, and standard input for "-". If there are any,
+// they must hold something: a pipe whose first command has failed must not pass.
 func readManifests(cmd *cobra.Command, paths []string) (documents []manifest.Document, err error) {
 	for _, path := range paths {
 		var read []manifest.Document
@@ -113,6 +114,9 @@ func readManifests(cmd *cobra.Command, paths []string) (documents []manifest.Doc
 			return nil, err
 		}
 		documents = append(documents, read...)
+	}
+	if len(paths) > 0 && len(documents) == 0 {
+		return nil, errors.New("the input holds no object")
 	}
 	return documents, nil
 }

@@ -35,11 +35,14 @@ func holdsSecrets(s *pb.Subject) bool {
 func redact(record *pb.TapResponse) {
 	decision := record.GetDecision()
 	record.Redacted, decision.Response = true, nil
+	if trial.EffectOf(decision) != trial.Skip { // whose reason quotes no object
+		decision.Why = ""
+	}
 	if decision.GetRequest() == nil {
-		return // the reason is the gateway's own
+		return
 	}
 	request := proto.CloneOf(decision.GetRequest())
-	decision.Request, decision.Why = request, ""
+	decision.Request = request
 	if request.GetPhase() == pb.Phase_PHASE_MUTATE {
 		request.Params = ""
 	}

@@ -63,10 +63,11 @@ func (in Input) fromManifests(sub string) ([]Case, error) {
 		old[in.identify(document.Object)] = document.Object.JSON()
 	}
 	var cases []Case
-	updates := false
+	types, updates := &catalog{builtIn: BuiltIn()}, false
 	for _, document := range in.Manifests {
 		id := in.identify(document.Object)
-		if !in.concerns(id, document.Object, sub) {
+		// One that is misspelt is reviewed in any case, for the error.
+		if _, unknown := types.byKind(kindOf(document.Object)); unknown == nil && !in.concerns(id, document.Object, sub) {
 			continue
 		}
 		request := proto.CloneOf(in.Words)
@@ -84,9 +85,8 @@ func (in Input) fromManifests(sub string) ([]Case, error) {
 	return cases, nil
 }
 
-// concerns errs on the side of yes: the review of a broken manifest says what is wrong.
 func (in Input) concerns(id identity, object *jsondoc.Node, sub string) bool {
-	if id.kind.Kind == "" || id.kind.Kind == reviewKind {
+	if id.kind.Kind == reviewKind {
 		return true
 	}
 	if name := in.Words.GetName(); name != "" && (name != id.name || !mayBeOf(id.kind, resourceWord(in.Words))) && doorOf(object) == "" {

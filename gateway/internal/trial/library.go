@@ -26,8 +26,10 @@ type definition struct{ group, kind, plural, text string }
 
 // NewLibrary checks and indexes manifests. Of two with one identity the later counts.
 func NewLibrary(documents []manifest.Document) (*Library, error) {
+	types := &catalog{builtIn: BuiltIn()}
 	for _, document := range documents {
-		if err := check(document.Object); err != nil {
+		_, unknown := types.byKind(kindOf(document.Object))
+		if err := cmp.Or(check(document.Object), unknown); err != nil {
 			return nil, fmt.Errorf("%s: %w", document.Source, err)
 		}
 	}

@@ -84,6 +84,7 @@ func (b *builder) recorded() (*admit.Request, error) {
 	if err != nil {
 		return nil, err
 	}
+	decoded.Name = cmp.Or(decoded.Name, nameOf(cmp.Or(decoded.Object, decoded.OldObject))) // a collection's DELETE has none
 	if b.words.GetUser() != nil {
 		decoded.User = caller(b.words.GetUser())
 	}
