@@ -125,7 +125,7 @@ func TestReviewKnowsThePluralAndScopeOfEveryBuiltInKind(t *testing.T) {
 	known, compared := trial.BuiltIn(), 0
 	for _, actual := range served {
 		if i := slices.IndexFunc(known, func(k trial.Type) bool { return k.GroupVersionKind == actual.GroupVersionKind }); i >= 0 {
-			actual.Listable = false
+			actual.Stored = false
 			assert.Equal(t, actual, known[i])
 			compared++
 		}

@@ -44,7 +44,7 @@ func plan(types []trial.Type, deciders []*admit.Decider, namespace string) []tar
 	taken := map[turn]bool{}
 	var targets []target
 	for _, t := range types {
-		if !t.Listable || !trial.Reviewable(t.Group) || namespace != "" && !t.Namespaced {
+		if !t.Stored || !trial.Reviewable(t.Group) || namespace != "" && !t.Namespaced {
 			continue
 		}
 		probes, within := probesOf(t), ""

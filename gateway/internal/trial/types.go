@@ -31,8 +31,9 @@ type Type struct {
 	schema.GroupVersionKind
 	Plural     string
 	Namespaced bool
-	// Listable is known only from discovery.
-	Listable bool
+	// Stored types can be created and listed, unlike metrics or access reviews. Only
+	// discovery knows.
+	Stored bool
 }
 
 // Resource names the type's resource.
@@ -87,7 +88,8 @@ func Discover(client discovery.DiscoveryInterface) ([]Type, error) {
 	for _, list := range lists {
 		for _, r := range list.APIResources {
 			if !strings.Contains(r.Name, "/") {
-				types = append(types, Type{schema.FromAPIVersionAndKind(list.GroupVersion, r.Kind), r.Name, r.Namespaced, slices.Contains(r.Verbs, "list")})
+				stored := slices.Contains(r.Verbs, "create") && slices.Contains(r.Verbs, "list")
+				types = append(types, Type{schema.FromAPIVersionAndKind(list.GroupVersion, r.Kind), r.Name, r.Namespaced, stored})
 			}
 		}
 	}
