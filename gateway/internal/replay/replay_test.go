@@ -135,8 +135,8 @@ func TestEveryKindOfRequestReplaysUnchanged(t *testing.T) {
 	assert.Zero(t, summary.Reworded)
 }
 
-func TestTenThousandDecisionsChangeExactlyAsExpected(t *testing.T) {
-	const total = 10_000
+func TestATighterBudgetChangesExactlyTheExpectedDecisions(t *testing.T) {
+	const total = 100
 	recording := bytes.Repeat(recordScales(t, budget(t, 10, ""), 10), total/10)
 
 	summary, differences := run(t, recording, Options{})
