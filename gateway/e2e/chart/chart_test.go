@@ -106,7 +106,7 @@ func (c cluster) teamChart(t *testing.T) {
 		require.NoError(t, err)
 		assert.JSONEq(t, variant.endpoint, c.must(t, "kubectl get decider protect-databases -o jsonpath={.spec.endpoint}"))
 	}
-	require.NoError(t, c.openCertificates(t).FillSecret(t.Context(), c.gateway, certs.DeciderSecret{Namespace: "db", Service: "guard"}))
+	require.NoError(t, c.openCertificates(t).FillSecret(t.Context(), c.gateway, certs.DeciderSecret{Namespace: "db", Service: "guard", Name: "guard-postern-tls"}))
 	c.must(t, install+"--set replicas=3")
 	assert.NotEmpty(t, c.must(t, `kubectl -n db get secret guard-postern-tls -o jsonpath={.data.tls\.crt}`))
 }

@@ -62,7 +62,7 @@ func (n namespace) install() Options {
 func (n namespace) installGuard() DeciderSecret {
 	n.create("guard-postern-tls", nil)
 	n.grant("guard-postern-tls", "get", "update")
-	return DeciderSecret{Namespace: n.name, Service: "guard"}
+	return DeciderSecret{Namespace: n.name, Service: "guard", Name: "guard-postern-tls"}
 }
 
 func (n namespace) create(name string, data map[string][]byte) {

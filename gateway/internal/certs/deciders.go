@@ -2,7 +2,6 @@ package certs
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -26,9 +25,7 @@ const (
 
 // DeciderSecret names a team's Service and the Secret beside it.
 type DeciderSecret struct {
-	Namespace, Service string
-	// Name defaults to SERVICE-postern-tls.
-	Name string
+	Namespace, Service, Name string
 }
 
 // Host is the only name that the decider's certificate is valid for.
@@ -39,7 +36,7 @@ func (d DeciderSecret) Host() string { return d.Service + "." + d.Namespace + ".
 // [Store.Changed] fires, and several times per Options.Overlap. Its errors are
 // fit for a Decider's status.
 func (s *Store) FillSecret(ctx context.Context, client kubernetes.Interface, target DeciderSecret) error {
-	name := cmp.Or(target.Name, target.Service+"-postern-tls")
+	name := target.Name
 	secrets := client.CoreV1().Secrets(target.Namespace)
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		secret, err := secrets.Get(ctx, name, metav1.GetOptions{})

@@ -12,7 +12,7 @@ import (
 func errorsInstruct(t *testing.T, n namespace) {
 	options := n.install()
 	options.Hosts = []string{gatewayHost}
-	store, guard := open(t, options), DeciderSecret{Namespace: n.name, Service: "guard"}
+	store, guard := open(t, options), DeciderSecret{Namespace: n.name, Service: "guard", Name: "guard-postern-tls"}
 	assert.ErrorContains(t, store.FillSecret(t.Context(), n.gateway, guard), "a Role in "+n.name+" with the verbs get and update on secrets named guard-postern-tls")
 	n.grant("guard-postern-tls", "get", "update")
 	assert.ErrorContains(t, store.FillSecret(t.Context(), n.gateway, guard), "kubectl -n "+n.name+" create secret generic guard-postern-tls")

@@ -28,8 +28,8 @@ func Run(ctx context.Context, version string, args []string, stdin io.Reader, st
 		SilenceErrors: true,
 	}
 	addGroup(root, "Run the gateway:", serveCommand(version), stockCommand(), pauseCommand(), resumeCommand())
-	addGroup(root, "Try a policy:", trialCommands()...)
-	addGroup(root, "Write a decider:", authorCommands(version)...)
+	addGroup(root, "Try a policy:", reviewCommand(), testCommand(), scanCommand(), tapCommand(), replayCommand())
+	addGroup(root, "Write a decider:", newCommand(), conformanceCommand())
 	root.AddCommand(versionCommand(version))
 	root.SetArgs(args)
 	root.SetIn(stdin)
@@ -52,7 +52,8 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	root.AddGroup(&cobra.Group{ID: title, Title: title})
 	for _, command := range commands {
 		command.GroupID = title
-		root.AddCommand(command)
+		command.Flags().SortFlags = false
+		root.AddCommand(withCompletions(command))
 	}
 }
 

@@ -44,7 +44,6 @@ Each flag can also be a variable (--log-level is POSTERN_LOG_LEVEL) or a key in 
 		},
 	}
 	flags := cmd.Flags()
-	flags.SortFlags = false
 	flags.String("config", "", "YAML `FILE` of settings")
 	flags.StringVar(&s.Deciders, "deciders", "", "file or folder `PATH` of Deciders, reloaded on change (default: the cluster's)")
 	flags.StringVar(&s.Kubeconfig, "kubeconfig", "", "kubeconfig `FILE` of the cluster to serve (default: the one it runs in)")
@@ -67,7 +66,7 @@ Each flag can also be a variable (--log-level is POSTERN_LOG_LEVEL) or a key in 
 	flags.StringVar(&s.ClientCAFile, "client-ca-file", "", "demand a client certificate from this CA `FILE`")
 	flags.DurationVar(&s.ShutdownDelay, "shutdown-delay", 0, "how long to go on serving after SIGTERM")
 	logs.bind(flags)
-	return withCompletions(cmd)
+	return cmd
 }
 
 // debugAddress notes that it was set, whether by a flag, a variable or the file.

@@ -174,7 +174,7 @@ func TestFiles(t *testing.T) {
 
 	for text, want := range map[string]string{
 		`{apiVersion: v1, kind: Pod}`:                                           "objects.yaml: metadata.name is missing",
-		`{apiVersion: v1, kind: Pod, metadata: {name: a, labels: {held: yes}}}`: `metadata.labels["held"]: expected a string`,
+		`{apiVersion: v1, kind: Pod, metadata: {name: a, labels: {held: yes}}}`: `metadata.labels.held: expected a string`,
 		"{apiVersion: v1, kind: Pod, metadata: {name: a}}\n---\n{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {}}": `document 2: Pod "a" differs from the one in objects.yaml, document 1`,
 	} {
 		_, err := files(t, text)

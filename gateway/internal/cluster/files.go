@@ -11,6 +11,7 @@ import (
 
 	"github.com/postern-dev/postern/decider/jsondoc"
 	"github.com/postern-dev/postern/gateway/internal/admit"
+	"github.com/postern-dev/postern/gateway/internal/builtin"
 	"github.com/postern-dev/postern/gateway/internal/manifest"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
@@ -36,10 +37,12 @@ func NewFiles(documents []manifest.Document) (*Files, error) {
 	}
 	f := &Files{objects: map[objectKey]stored{}, namespaces: map[string]*pb.NamespaceInfo{}}
 	for _, document := range documents {
-		if err := checkMetadata(document.Object); err != nil {
-			return nil, fmt.Errorf("%s: %w", document.Source, err)
-		}
 		metadata := document.Object.Get("metadata")
+		if err := builtin.Check(document.Object); err != nil {
+			return nil, fmt.Errorf("%s: %w", document.Source, err)
+		} else if metadata.Get("name").Text() == "" {
+			return nil, fmt.Errorf("%s: metadata.name is missing", document.Source)
+		}
 		kind := schema.FromAPIVersionAndKind(document.Object.Get("apiVersion").Text(), document.Object.Get("kind").Text())
 		guess, _ := meta.UnsafeGuessKindToResource(kind)
 		key := objectKey{kind.Group, cmp.Or(plurals[kind.GroupKind()], guess.Resource), cmp.Or(metadata.Get("namespace").Text(), "default"), metadata.Get("name").Text()}
@@ -53,24 +56,6 @@ func NewFiles(documents []manifest.Document) (*Files, error) {
 		}
 	}
 	return f, nil
-}
-
-// checkMetadata refuses what would silently miss a lookup or a selector, such as a
-// label that YAML has read as a boolean.
-func checkMetadata(object *jsondoc.Node) error {
-	for _, required := range []jsondoc.Path{{"apiVersion"}, {"kind"}, {"metadata", "name"}} {
-		if object.Get(required...).Text() == "" {
-			return fmt.Errorf("%s is missing or not a string", strings.Join(required, "."))
-		}
-	}
-	for _, field := range []string{"labels", "annotations"} {
-		for key, value := range object.Get("metadata", field).Members() {
-			if value.Exists() && value.Kind() != jsondoc.String {
-				return fmt.Errorf("metadata.%s[%q]: expected a string (quote it), found %s", field, key, value.Kind())
-			}
-		}
-	}
-	return nil
 }
 
 // Get implements admit.Cluster. Files cannot tell that an object is gone, so a

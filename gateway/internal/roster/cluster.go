@@ -187,11 +187,9 @@ func compile(name string, spec any) (*admit.Decider, error) {
 	if spec == nil {
 		return nil, errors.New("spec is missing")
 	}
-	object, err := jsondoc.From(map[string]any{
-		"apiVersion": v1alpha1.APIVersion, "kind": v1alpha1.Kind, "metadata": map[string]any{"name": name}, "spec": spec,
-	})
+	object, err := jsondoc.From(spec)
 	if err != nil {
 		return nil, err
 	}
-	return manifest.Decider(object)
+	return manifest.FromSpec(name, object)
 }

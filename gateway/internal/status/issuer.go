@@ -78,16 +78,8 @@ func (i *Issuer) Fault(d *admit.Decider) error {
 }
 
 func secretOf(d *admit.Decider) (secret certs.DeciderSecret, needed bool) {
-	endpoint := d.Spec.Endpoint
-	if endpoint == nil || endpoint.Service == nil {
-		return secret, false
+	if secret.Name = d.Spec.Endpoint.IssuedSecret(); secret.Name != "" {
+		secret.Namespace, secret.Service = d.Spec.Endpoint.Service.Namespace, d.Spec.Endpoint.Service.Name
 	}
-	secret = certs.DeciderSecret{Namespace: endpoint.Service.Namespace, Service: endpoint.Service.Name}
-	if tls := endpoint.TLS; tls != nil {
-		if tls.Plaintext || tls.CABundle != nil {
-			return certs.DeciderSecret{}, false
-		}
-		secret.Name = tls.SecretName
-	}
-	return secret, true
+	return secret, secret.Name != ""
 }

@@ -54,12 +54,8 @@ func Subresources() []string {
 }
 
 func operationOf(name string) pb.Operation {
-	if projection, found := subresource.Find(name); found {
-		return projection.Arrives
-	} else if name == subresource.Token {
-		return opCreate
-	}
-	return opConnect
+	operation, _ := subresource.Operation(name)
+	return operation
 }
 
 func hasSubresource(kind schema.GroupKind, name string) bool {

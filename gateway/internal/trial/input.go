@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/gateway/internal/builtin"
 	"github.com/postern-dev/postern/gateway/internal/manifest"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
@@ -57,7 +58,7 @@ func (in Input) Cases() ([]Case, error) {
 func (in Input) fromManifests(sub string) ([]Case, error) {
 	old := map[identity]string{}
 	for _, document := range in.Old {
-		if err := check(document.Object); err != nil {
+		if err := builtin.Check(document.Object); err != nil {
 			return nil, fmt.Errorf("%s: %w", document.Source, err)
 		}
 		old[in.identify(document.Object)] = document.Object.JSON()

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/gateway/internal/builtin"
 	"github.com/postern-dev/postern/gateway/internal/manifest"
 	"github.com/postern-dev/postern/gateway/internal/subresource"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
@@ -29,7 +30,7 @@ func NewLibrary(documents []manifest.Document) (*Library, error) {
 	types := &catalog{builtIn: BuiltIn()}
 	for _, document := range documents {
 		_, unknown := types.byKind(kindOf(document.Object))
-		if err := cmp.Or(check(document.Object), unknown); err != nil {
+		if err := cmp.Or(builtin.Check(document.Object), unknown); err != nil {
 			return nil, fmt.Errorf("%s: %w", document.Source, err)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/postern-dev/postern/decider/jsondoc"
 	"github.com/postern-dev/postern/gateway/internal/admit"
+	"github.com/postern-dev/postern/gateway/internal/builtin"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
@@ -26,7 +27,7 @@ func newOverlay(base admit.Cluster, types *catalog, texts []string) (*overlay, e
 		// A definition is large, and only its names and replica path are read.
 		if kind := kindOf(object).Kind; kind == definitionKind {
 			types.define(object)
-		} else if err := check(object); err != nil {
+		} else if err := builtin.Check(object); err != nil {
 			return nil, fmt.Errorf("%s %q: %w", kind, nameOf(object), err)
 		}
 		o.objects = append(o.objects, object)

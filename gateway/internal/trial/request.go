@@ -8,12 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/postern-dev/postern/decider/jsondoc"
 	"github.com/postern-dev/postern/gateway/internal/admit"
+	"github.com/postern-dev/postern/gateway/internal/builtin"
 	"github.com/postern-dev/postern/gateway/internal/match"
 	"github.com/postern-dev/postern/gateway/internal/review"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
@@ -225,4 +227,21 @@ func User(name string, groups []string) *pb.User {
 		return nil
 	}
 	return &pb.User{Name: name, Groups: groups}
+}
+
+// parse reads and checks the object in a field of a ReviewRequest. It is nil if the
+// field is empty.
+func parse(text string) (*jsondoc.Node, error) {
+	if text == "" {
+		return nil, nil
+	}
+	object, err := jsondoc.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	return object, builtin.Check(object)
+}
+
+func protoKind(kind schema.GroupVersionKind) *pb.Kind {
+	return &pb.Kind{Group: kind.Group, Version: kind.Version, Kind: kind.Kind}
 }

@@ -16,15 +16,6 @@ import (
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
-func trialCommands() []*cobra.Command {
-	commands := []*cobra.Command{reviewCommand(), testCommand(), scanCommand(), tapCommand(), replayCommand()}
-	for _, cmd := range commands {
-		cmd.Flags().SortFlags = false
-		withCompletions(cmd)
-	}
-	return commands
-}
-
 // offline is the flags of a command that runs deciders without a gateway.
 type offline struct{ endpoints, excluded []string }
 

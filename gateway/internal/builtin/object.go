@@ -1,4 +1,4 @@
-package trial
+package builtin
 
 import (
 	"fmt"
@@ -8,37 +8,24 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/postern-dev/postern/decider/jsondoc"
-	"github.com/postern-dev/postern/gateway/internal/builtin"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
-// parse reads and checks the object in a field of a ReviewRequest. It is nil if the
-// field is empty.
-func parse(text string) (*jsondoc.Node, error) {
-	if text == "" {
-		return nil, nil
-	}
-	object, err := jsondoc.Parse(text)
-	if err != nil {
-		return nil, err
-	}
-	return object, check(object)
-}
-
-// check refuses what the API server could not decode, such as a label that YAML has
+// Check refuses what the API server could not decode, such as a label that YAML has
 // read as a boolean, which no selector would match.
-func check(object *jsondoc.Node) error {
+func Check(object *jsondoc.Node) error {
 	for _, field := range []string{"apiVersion", "kind"} {
 		if object.Get(field).Text() == "" {
 			return fmt.Errorf("%s is missing or not a string", field)
 		}
 	}
-	if _, err := schema.ParseGroupVersion(object.Get("apiVersion").Text()); err != nil {
+	version, err := schema.ParseGroupVersion(object.Get("apiVersion").Text())
+	if err != nil {
 		return fmt.Errorf("apiVersion: %w", err)
 	}
-	kind := protoKind(kindOf(object))
+	kind := &pb.Kind{Group: version.Group, Version: version.Version, Kind: object.Get("kind").Text()}
 	fits := func(path jsondoc.Path, value *jsondoc.Node) bool {
-		return builtin.CheckTypes(kind, object, jsondoc.Patch{{Path: path, Value: value}}) == nil
+		return CheckTypes(kind, object, jsondoc.Patch{{Path: path, Value: value}}) == nil
 	}
 	if fits(nil, object) {
 		return nil
@@ -68,8 +55,4 @@ func misfit(path jsondoc.Path, value *jsondoc.Node, fits func(jsondoc.Path, *jso
 		}
 	}
 	return path
-}
-
-func protoKind(kind schema.GroupVersionKind) *pb.Kind {
-	return &pb.Kind{Group: kind.Group, Version: kind.Version, Kind: kind.Kind}
 }
