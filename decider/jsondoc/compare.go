@@ -2,13 +2,18 @@ package jsondoc
 
 import (
 	"math/big"
-	"slices"
 	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
-// maxDepth is how far comparisons unfold. Each level rescans its text, so a
-// limit keeps the cost linear. Deeper values are compared whole, as text.
-const maxDepth = 64
+// Values that lie deeper, or have more children, are compared whole, as text. Each
+// level rescans its text, and a child takes far more memory than its text may.
+const (
+	maxDepth = 64
+	maxWidth = 50_000
+)
 
 // Equal reports whether two values mean the same, however they are spelled.
 func Equal(a, b *Node) bool { return equal(a, b, 0) }
@@ -26,6 +31,7 @@ func equal(a, b *Node, depth int) bool {
 	case !comparableInside(a, b, depth):
 		return a.JSON() == b.JSON()
 	}
+	a, b = a.scratch(), b.scratch()
 	same := a.Len() == b.Len()
 	if same {
 		pairUp(a, b, func(_ string, x, y *Node) { same = same && equal(x, y, depth+1) })
@@ -46,7 +52,25 @@ func sameNumber(a, b string) bool {
 
 // comparableInside reports whether a and b are compared child by child.
 func comparableInside(a, b *Node, depth int) bool {
-	return a.Kind() == b.Kind() && a.Kind() >= Array && depth < maxDepth
+	return a.Kind() == b.Kind() && a.Kind() >= Array && depth < maxDepth && !a.tooWide(b) && !b.tooWide(a)
+}
+
+// tooWide is false if an edit or a reader has already paid for unfolding the other.
+func (n *Node) tooWide(other *Node) bool {
+	if n.unfolded || len(other.children) > maxWidth || len(n.text) < 2*maxWidth || strings.Count(n.text, ",") < maxWidth {
+		return false
+	}
+	width := 0
+	gjson.Result{Type: gjson.JSON, Raw: n.text}.ForEach(func(_, _ gjson.Result) bool { width++; return width <= maxWidth })
+	return width > maxWidth
+}
+
+// scratch returns a value that can be unfolded without the document keeping that.
+func (n *Node) scratch() *Node {
+	if n == nil || n.unfolded {
+		return n
+	}
+	return &Node{text: n.text}
 }
 
 // pairUp visits the children of two objects by name, or of two arrays by
@@ -90,71 +114,4 @@ func valueAt(children []child, i int) *Node {
 		return children[i].value
 	}
 	return nil
-}
-
-// Changes lists the places where two documents differ, outside those to ignore.
-// An object that comes or goes is listed member by member, so that a first label
-// is a change to that label. Arrays are compared by position.
-func Changes(before, after *Node, ignore ...Path) []Path {
-	var changes []Path
-	var walk func(path Path, a, b *Node)
-	walk = func(path Path, a, b *Node) {
-		if slices.ContainsFunc(ignore, path.Within) {
-			return
-		}
-		if !a.Exists() && b.Kind() == Object && b.Len() > 0 {
-			a = NewObject()
-		} else if !b.Exists() && a.Kind() == Object && a.Len() > 0 {
-			b = NewObject()
-		}
-		if comparableInside(a, b, len(path)) {
-			pairUp(a, b, func(step string, x, y *Node) { walk(append(path, step), x, y) })
-		} else if !equal(a, b, len(path)) {
-			changes = append(changes, slices.Clone(path))
-		}
-	}
-	walk(make(Path, 0, 8), before, after)
-	return changes
-}
-
-// Diff returns a small patch that turns before into after. It shares values with
-// after, so use it before editing that further.
-func Diff(before, after *Node) Patch {
-	var patch Patch
-	patch.diff(make(Path, 0, 8), before, after)
-	return patch
-}
-
-func (p *Patch) diff(path Path, a, b *Node) {
-	emit := func(verb Verb) { *p = append(*p, Op{Verb: verb, Path: slices.Clone(path), Value: b}) }
-	switch {
-	case a == nil && b != nil:
-		emit(Add)
-	case a != nil && b == nil:
-		emit(Remove)
-	case !comparableInside(a, b, len(path)):
-		if !equal(a, b, len(path)) {
-			emit(Replace)
-		}
-	case a.Kind() == Array && a.Len() != b.Len():
-		p.diffResized(path, a.children, b.children)
-	default:
-		pairUp(a, b, func(step string, x, y *Node) { p.diff(append(path, step), x, y) })
-	}
-}
-
-// diffResized sets a common tail aside, so that one item put in or taken out
-// anywhere is one operation.
-func (p *Patch) diffResized(path Path, a, b []child) {
-	for len(a) > 0 && len(b) > 0 && equal(a[len(a)-1].value, b[len(b)-1].value, len(path)+1) {
-		a, b = a[:len(a)-1], b[:len(b)-1]
-	}
-	for i := range b {
-		if x := valueAt(a, i); !sameText(x, b[i].value) {
-			p.diff(append(path, strconv.Itoa(i)), x, b[i].value)
-		}
-	}
-	for i := len(a) - 1; i >= len(b); i-- {
-		p.diff(append(path, strconv.Itoa(i)), a[i].value, nil)
-	}
 }

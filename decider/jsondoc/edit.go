@@ -18,8 +18,7 @@ func (n *Node) Clone() *Node {
 }
 
 func (n *Node) cloneInto(clone *Node) {
-	*clone = *n
-	clone.children = slices.Clone(n.children)
+	*clone = Node{text: n.text, unfolded: n.unfolded, children: slices.Clone(n.children)}
 	values := make([]Node, len(n.children))
 	for i, c := range n.children {
 		c.value.cloneInto(&values[i])
@@ -57,6 +56,9 @@ func (n *Node) Set(value *Node, path ...string) error {
 func (n *Node) addMember(name string) *Node {
 	member := &Node{text: "null"}
 	n.children = append(n.unfold(), child{name, quote(name), member})
+	if n.index != nil {
+		n.index[name] = len(n.children) - 1
+	}
 	return member
 }
 
@@ -93,7 +95,7 @@ func (n *Node) Delete(path ...string) bool {
 		return false
 	}
 	// A new slice, so that a loop over the parent may delete as it goes.
-	parent.children = slices.Concat(parent.children[:i], parent.children[i+1:])
+	parent.setChildren(slices.Concat(parent.children[:i], parent.children[i+1:]))
 	return true
 }
 
@@ -108,5 +110,7 @@ func (n *Node) DeleteMembers(unwanted func(name string, value *Node) bool) {
 			kept = append(kept, c)
 		}
 	}
-	n.children = kept
+	n.setChildren(kept)
 }
+
+func (n *Node) setChildren(children []child) { n.children, n.index, n.searches = children, nil, 0 }

@@ -36,7 +36,10 @@ func (k Kind) String() string {
 type Node struct {
 	text     string // once unfolded, only the first byte still counts
 	unfolded bool
+	// An object that is wide, and searched again and again, gets an index.
+	searches uint8
 	children []child
+	index    map[string]int
 }
 
 // child is an object's member, or an array's item and then has no name.
@@ -146,6 +149,17 @@ func (n *Node) IndexOf(item *Node) int {
 	return slices.IndexFunc(n.unfold(), func(c child) bool { return c.value == item })
 }
 
+// ByName is Named for many lookups.
+func (n *Node) ByName() map[string]*Node {
+	items := map[string]*Node{}
+	for _, item := range n.Items() {
+		if name := item.Get("name").Text(); items[name] == nil {
+			items[name] = item
+		}
+	}
+	return items
+}
+
 // Strings returns an array of strings.
 func (n *Node) Strings() []string {
 	var texts []string
@@ -204,11 +218,30 @@ func (n *Node) find(step string) int {
 		}
 		return i
 	}
+	if len(children) > 32 {
+		if n.searches == 8 {
+			return n.findByIndex(step)
+		}
+		n.searches++
+	}
 	// From the end: of two equal names, Kubernetes keeps the last.
 	for i := len(children) - 1; i >= 0; i-- {
 		if children[i].name == step {
 			return i
 		}
+	}
+	return -1
+}
+
+func (n *Node) findByIndex(name string) int {
+	if n.index == nil {
+		n.index = make(map[string]int, len(n.children))
+		for i, c := range n.children {
+			n.index[c.name] = i
+		}
+	}
+	if i, found := n.index[name]; found {
+		return i
 	}
 	return -1
 }

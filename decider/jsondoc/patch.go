@@ -22,7 +22,7 @@ const (
 
 // maxCopied bounds the bytes that one patch may copy: each copy can double a
 // document.
-const maxCopied = 8 << 20
+const maxCopied = 3 << 20
 
 // Op is one operation of a patch.
 type Op struct {
@@ -173,6 +173,8 @@ func (op Op) transfer(doc *Node) error {
 			return errors.New("a value cannot move into itself")
 		}
 		doc.Delete(op.From...)
+	} else {
+		source = Trust(source.JSON()) // folded, so that a copy costs only its bytes
 	}
 	return add(doc, op.Path, source)
 }

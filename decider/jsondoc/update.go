@@ -16,7 +16,8 @@ func DescribeUpdate(before, after *Node) (changes []Path, finalizing bool) {
 		list = Path{"spec", "finalizers"}
 	}
 	had, has := before.Get(list...).Strings(), after.Get(list...).Strings()
+	slices.Sort(had)
 	return changes, len(has) < len(had) &&
 		!slices.ContainsFunc(changes, func(change Path) bool { return !change.Within(list) }) &&
-		!slices.ContainsFunc(has, func(finalizer string) bool { return !slices.Contains(had, finalizer) })
+		!slices.ContainsFunc(has, func(finalizer string) bool { _, kept := slices.BinarySearch(had, finalizer); return !kept })
 }

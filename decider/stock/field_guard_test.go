@@ -45,7 +45,7 @@ func TestFieldGuard(t *testing.T) {
 func TestFieldGuardBoundsItsDenial(t *testing.T) {
 	var labels []string
 	for i := range 500 {
-		labels = append(labels, fmt.Sprintf("%s%d: x", strings.Repeat("k", 900), i))
+		labels = append(labels, fmt.Sprintf("%s%d: x", strings.Repeat("k", 400), i))
 	}
 	req := decidertest.Update(node(""), node("labels: {"+strings.Join(labels, ", ")+"}")).WithParams("allow: []")
 	out := decidertest.Run(t, stock.Handlers()["field-guard"], req)

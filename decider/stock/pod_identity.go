@@ -68,9 +68,9 @@ func injectIdentity(_ context.Context, req *decider.Request, params podIdentityP
 	containers := slices.Collect(pod.Containers())
 	if req.Operation == decider.Update {
 		// All else in a Pod that exists is immutable, its volumes too.
-		existing := req.OldObject().Get("spec", "ephemeralContainers")
+		existing := namesOf(req.OldObject().Get("spec", "ephemeralContainers").Items())
 		containers = slices.DeleteFunc(slices.Collect(spec.Get("ephemeralContainers").Items()), func(c decider.Value) bool {
-			return existing.Named(c.Get("name").Text()).Exists()
+			return existing[c.Get("name").Text()]
 		})
 	} else {
 		spec.Get("volumes").AppendIfAbsent(projectedToken(params.Audience))

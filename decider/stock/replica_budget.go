@@ -208,10 +208,9 @@ func (b budget) check(now, was workload) (violations []decider.Violation) {
 		return []decider.Violation{{Message: "it has no Pod template to read " + b.resource + " limits from"}}
 	}
 	limit, oldLimit := podLimit(now.pod, b.resource), podLimit(was.pod, b.resource)
+	known := namesOf(slices.Values(oldLimit.unlimited))
 	for _, container := range limit.unlimited {
-		name := container.Get("name").Text()
-		known := slices.ContainsFunc(oldLimit.unlimited, func(old decider.Value) bool { return old.Get("name").Text() == name })
-		if (!known || now.replicas > was.replicas) && len(violations) < maxNamedFields {
+		if (!known[container.Get("name").Text()] || now.replicas > was.replicas) && len(violations) < maxNamedFields {
 			violations = append(violations, container.Get("resources", "limits", b.resource).Violation("must be set, and above zero"))
 		}
 	}

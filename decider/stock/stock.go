@@ -3,6 +3,7 @@
 package stock
 
 import (
+	"iter"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/postern-dev/postern/decider"
@@ -31,4 +32,12 @@ func kindOf(req *decider.Request) string {
 		kind = schema.FromAPIVersionAndKind(req.Object().Get("apiVersion").Text(), req.Object().Get("kind").Text())
 	}
 	return kind.GroupKind().String()
+}
+
+func namesOf(items iter.Seq[decider.Value]) map[string]bool {
+	names := map[string]bool{}
+	for item := range items {
+		names[item.Get("name").Text()] = true
+	}
+	return names
 }
