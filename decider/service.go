@@ -82,6 +82,7 @@ func (s *service) answerAll(stream posternv1.DeciderService_DecideStreamServer, 
 		if err != nil {
 			return err
 		}
+		response.Sequence = req.GetSequence()
 		if err := stream.Send(response); err != nil {
 			return err
 		}

@@ -20,7 +20,7 @@ func TestCodecAgreesWithProtobuf(t *testing.T) {
 	for _, size := range []int{0, 900, 5000, 1 << 20, 5 << 20} {
 		request := &pb.DecisionRequest{
 			Uid: "a", Object: strings.Repeat("é", size/2), Changes: []string{"", "/b"}, TimeLeft: durationpb.New(time.Second),
-			User: &pb.User{Extra: map[string]*pb.Values{"c": {Values: []string{"d"}}}}, Via: &pb.Via{}, TraceContext: map[string]string{"": ""},
+			User: &pb.User{Extra: map[string]*pb.Values{"c": {Values: []string{"d"}}}}, Parent: "p", Via: &pb.Via{Subresource: "scale", Object: strings.Repeat("v", size/7)}, TraceContext: map[string]string{"": ""},
 		}
 		ours, err := codec.Marshal(request)
 		require.NoError(t, err)

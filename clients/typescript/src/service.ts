@@ -58,7 +58,7 @@ export class Service {
     call.on("data", (request: pb.DecisionRequest) => {
       turn = turn.then(async () => {
         try {
-          if (call.writable) call.write(await this.#answer(request));
+          if (call.writable) call.write({ ...(await this.#answer(request)), sequence: request.sequence });
         } catch (error) {
           call.emit("error", toStatus(request.handler, error));
         }

@@ -51,6 +51,7 @@ func answerOn(stream pb.DeciderService_DecideStreamServer, decide decideFunc, re
 		}
 		response, err := decide(stream.Context(), r)
 		if err == nil {
+			response.Sequence = r.GetSequence()
 			err = stream.Send(response)
 		}
 		if err != nil {

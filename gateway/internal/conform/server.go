@@ -101,8 +101,12 @@ func (c *checker) useStream(ctx context.Context, requests int) (pb.DeciderServic
 	}
 	stream, err := c.service.DecideStream(ctx)
 	for i := 0; i < requests && err == nil; i++ {
-		got, failure := exchange(stream, c.sample)
-		err = want{}.judge(c.sample, got, failure)
+		sent := proto.CloneOf(c.sample)
+		sent.Sequence = uint64(i + 1)
+		got, failure := exchange(stream, sent)
+		if err = (want{}).judge(sent, got, failure); err == nil && got.GetSequence() != sent.GetSequence() {
+			err = fmt.Errorf("answer %d has the sequence %d, not its request's", i+1, got.GetSequence())
+		}
 	}
 	return stream, err
 }

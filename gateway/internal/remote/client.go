@@ -10,21 +10,22 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/postern-dev/postern/decider"
 	"github.com/postern-dev/postern/gateway/internal/admit"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
 const (
-	// maxCalls bounds what one hanging decider can tie up.
-	maxCalls = 512
-	// largeRequest is the size from which requests wait for room to be copied.
-	largeRequest = 256 << 10
-	// unaryPeriod is how long a server without DecideStream is not asked for it again.
+	// maxCalls and maxBytes bound what one decider can tie up. Once it has answered nobody
+	// for a whole timeout it gets a small share, so that a hang costs others no room.
+	maxCalls     = 512
+	maxBytes     = 96 << 20
+	hangingShare = 32
+	// maxResponse has room for the largest patch, and warnings.
+	maxResponse = admit.MaxPatchBytes + 1<<20
+	// unaryPeriod is how long a server without a sound DecideStream is not asked for it again.
 	unaryPeriod = time.Minute
 )
 
@@ -38,11 +39,12 @@ var (
 type Client struct {
 	unusable   error
 	connection *connection
-	outgoing   *semaphore.Weighted
 	// repeatable deciders have no side effects, so a call in doubt can be made again.
-	repeatable bool
-	calls      atomic.Int32
-	unaryUntil atomic.Int64 // in Unix seconds
+	repeatable   bool
+	calls, bytes atomic.Int64 // in flight
+	answers      atomic.Uint64
+	hanging      atomic.Bool
+	unaryUntil   atomic.Int64 // in Unix seconds
 }
 
 // Decide implements admit.Caller.
@@ -50,25 +52,26 @@ func (c *Client) Decide(ctx context.Context, request *pb.DecisionRequest) (*pb.D
 	if c.unusable != nil {
 		return nil, c.unusable
 	}
-	defer c.calls.Add(-1)
-	if c.calls.Add(1) > maxCalls {
-		return nil, fmt.Errorf("%d calls to it are already waiting", maxCalls)
+	size := int64(len(request.GetObject()) + len(request.GetOldObject()) + len(request.GetParent()))
+	calls, bytes := c.calls.Add(1), c.bytes.Add(size)
+	defer func() { c.calls.Add(-1); c.bytes.Add(-size) }()
+	if c.hanging.Load() {
+		calls, bytes = calls*hangingShare, bytes*hangingShare
 	}
-	size := int64(len(request.GetObject()) + len(request.GetOldObject()) + len(request.GetParent()) + len(request.GetVia().GetObject()))
-	if size > decider.MaxMessageSize {
-		return nil, admit.ErrTooLarge
+	if calls > maxCalls || bytes > maxBytes && c.calls.Load() > 1 {
+		return nil, errors.New("too many calls to it are already waiting")
 	}
-	if size > largeRequest {
-		if err := c.outgoing.Acquire(ctx, size); err != nil {
-			return nil, errors.New("too many large requests are waiting")
-		}
-		defer c.outgoing.Release(size)
-	}
+	answers := c.answers.Load()
 	response, err := c.send(ctx, request)
-	if err != nil {
-		return nil, c.describe(ctx, err, size)
+	if err == nil {
+		c.answers.Add(1)
+		c.hanging.Store(false)
+		return response, nil
 	}
-	return response, nil
+	if err = c.describe(ctx, err, size); errors.Is(err, ErrTimeout) && c.answers.Load() == answers {
+		c.hanging.Store(true)
+	}
+	return nil, err
 }
 
 func (c *Client) send(ctx context.Context, request *pb.DecisionRequest) (*pb.DecisionResponse, error) {
@@ -82,8 +85,11 @@ func (c *Client) send(ctx context.Context, request *pb.DecisionRequest) (*pb.Dec
 	var err error
 	if until := c.unaryUntil.Load(); until != 0 && time.Now().Unix() < until {
 		response, err = unary(ctx, request)
-	} else if response, err = c.connection.streams.exchange(ctx, c.connection.service, request); status.Code(err) == codes.Unimplemented {
+	} else if response, err = c.connection.streams.exchange(ctx, c.connection.service, request); status.Code(err) == codes.Unimplemented || errors.Is(err, errOutOfSequence) {
 		c.unaryUntil.Store(time.Now().Add(unaryPeriod).Unix())
+		if response != nil {
+			return response, nil
+		}
 		response, err = unary(ctx, request)
 	}
 	// A replica that is going away is not picked again. gRPC's C core says Canceled.
@@ -142,8 +148,8 @@ func isTooLarge(s *status.Status, size int64) bool {
 		return false
 	}
 	message := strings.ToLower(s.Message())
-	if strings.Contains(message, "received message") && strings.Contains(message, fmt.Sprintf("vs. %d", decider.MaxMessageSize)) {
-		return false // the gateway sends nothing that large, so this is about the answer
+	if strings.Contains(message, "received message") && strings.Contains(message, fmt.Sprintf("vs. %d", maxResponse)) {
+		return false // the gateway's own limit, so this is about the answer
 	}
 	// The wordings of the Go, C, Node, Java and Rust servers.
 	return size > 1<<20 || slices.ContainsFunc([]string{"larger than max", "exceeds maximum size", "too large"}, func(wording string) bool {

@@ -9,10 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/encoding"
 
-	"github.com/postern-dev/postern/decider"
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/admit"
 	"github.com/postern-dev/postern/proto/wire"
@@ -38,8 +36,6 @@ type Options struct {
 type Pool struct {
 	options Options
 	codec   encoding.CodecV2
-	// outgoing bounds the copies that gRPC makes of large requests, one per decider.
-	outgoing *semaphore.Weighted
 
 	mu          sync.Mutex
 	connections map[string]*connection
@@ -47,7 +43,7 @@ type Pool struct {
 
 // NewPool returns an empty pool.
 func NewPool(options Options) *Pool {
-	return &Pool{options: options, codec: wire.NewCodec(), outgoing: semaphore.NewWeighted(decider.MaxMessageSize), connections: map[string]*connection{}}
+	return &Pool{options: options, codec: wire.NewCodec(), connections: map[string]*connection{}}
 }
 
 // Client returns a decider's client, and starts to connect if nobody has. An
@@ -63,7 +59,7 @@ func (p *Pool) Client(spec *v1alpha1.DeciderSpec) *Client {
 		}
 		p.connections[key] = c
 	}
-	return &Client{connection: p.connections[key], outgoing: p.outgoing, repeatable: spec.SideEffects == v1alpha1.None}
+	return &Client{connection: p.connections[key], repeatable: spec.SideEffects == v1alpha1.None}
 }
 
 // Keep closes, after a while, the connections that none of these deciders uses.

@@ -34,6 +34,8 @@ type server struct {
 	*grpc.Server
 	address   string
 	unaryOnly bool
+	// onStream, if set, sends the answers on a stream.
+	onStream func(pb.DeciderService_DecideStreamServer, *pb.DecisionResponse) error
 	// before, if set, runs first, and its error is the answer.
 	before func(context.Context, *pb.DecisionRequest) error
 
@@ -66,7 +68,11 @@ func (s *server) DecideStream(stream pb.DeciderService_DecideStreamServer) error
 		}
 		response, err := s.answer(stream.Context(), request)
 		if err == nil {
-			err = stream.Send(response)
+			if response.Sequence = request.GetSequence(); s.onStream != nil {
+				err = s.onStream(stream, response)
+			} else {
+				err = stream.Send(response)
+			}
 		}
 		if err != nil {
 			return err
@@ -155,6 +161,39 @@ func TestLateAnswerNeverMeetsTheNextRequest(t *testing.T) {
 	assert.GreaterOrEqual(t, answered.Load(), int32(200))
 }
 
+func TestStrayAnswerNeverMeetsAnotherRequest(t *testing.T) {
+	for _, numbered := range []bool{true, false} {
+		s := (&server{onStream: func(stream pb.DeciderService_DecideStreamServer, response *pb.DecisionResponse) error {
+			if !numbered {
+				response.Sequence = 0
+			}
+			return errors.Join(stream.Send(response), stream.Send(response))
+		}}).start(t)
+		c := connect(t, s.address, v1alpha1.None)
+		for i := range 10 {
+			require.NoError(t, ask(c, fmt.Sprint(i)))
+		}
+		assert.GreaterOrEqual(t, s.unaryCalls.Load(), int32(8))
+	}
+}
+
+func TestDeciderKnownToHangGetsFewCallsUntilItAnswers(t *testing.T) {
+	release := make(chan struct{})
+	s := (&server{before: func(context.Context, *pb.DecisionRequest) error { <-release; return nil }}).start(t)
+	c := connect(t, s.address, v1alpha1.None)
+	require.ErrorIs(t, call(c, 10*time.Millisecond, &pb.DecisionRequest{}), ErrTimeout)
+
+	var callers sync.WaitGroup
+	for range maxCalls / hangingShare {
+		callers.Go(func() { assert.NoError(t, ask(c, "probe")) })
+	}
+	require.Eventually(t, func() bool { return c.calls.Load() == maxCalls/hangingShare }, patience, time.Millisecond)
+	assert.ErrorContains(t, ask(c, "one more"), "already waiting")
+	close(release)
+	callers.Wait()
+	assert.False(t, c.hanging.Load())
+}
+
 func TestRestartCostsNoRequestOnceTheServerIsBack(t *testing.T) {
 	first := new(server).start(t)
 	c := connect(t, first.address, v1alpha1.None)
@@ -234,7 +273,7 @@ func TestSize(t *testing.T) {
 
 func TestHugeAnswerIsAFailureNotADenial(t *testing.T) {
 	s := (&server{before: func(_ context.Context, request *pb.DecisionRequest) error {
-		request.Uid = strings.Repeat("x", decider.MaxMessageSize)
+		request.Uid = strings.Repeat("x", maxResponse)
 		return nil
 	}}).start(t)
 	err := ask(connect(t, s.address, v1alpha1.None), "a")

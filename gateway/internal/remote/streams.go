@@ -18,6 +18,9 @@ import (
 // new replicas only through new streams, and a stopping server waits for old ones.
 const streamLifetime = 2 * time.Second
 
+// errOutOfSequence marks a server whose streams cannot be trusted.
+var errOutOfSequence = errors.New("an answer does not have its request's sequence")
+
 // streams lends each call a DecideStream of its own. A stream comes back only
 // after a clean exchange, so a late answer can never meet the next request.
 type streams struct {
@@ -29,9 +32,10 @@ type streams struct {
 
 type stream struct {
 	pb.DeciderService_DecideStreamClient
-	cancel  context.CancelFunc
-	timeout *time.Timer // cancels the stream at the deadline of the call in flight
-	expired bool        // guarded by streams.mu
+	cancel   context.CancelFunc
+	timeout  *time.Timer // cancels the stream at the deadline of the call in flight
+	sequence uint64
+	expired  bool // guarded by streams.mu
 }
 
 // exchange heeds only the deadline of its context, which costs less than watching it.
@@ -76,15 +80,26 @@ func (s *streams) start(ctx context.Context, service pb.DeciderServiceClient) (s
 }
 
 func (st *stream) roundTrip(request *pb.DecisionRequest) (*pb.DecisionResponse, error) {
-	// io.EOF from Send means that the stream has ended, and Recv tells why.
-	if err := st.Send(request); err != nil && !errors.Is(err, io.EOF) {
+	st.sequence++
+	request.Sequence = st.sequence
+	err := st.Send(request)
+	request.Sequence = 0
+	if err != nil && !errors.Is(err, io.EOF) { // after io.EOF, Recv tells why
 		return nil, err
 	}
 	response, err := st.Recv()
-	if errors.Is(err, io.EOF) {
+	switch {
+	case errors.Is(err, io.EOF):
 		return nil, status.Error(codes.Unavailable, "the stream ended without an answer")
+	case err != nil:
+		return nil, err
+	case response.GetSequence() == st.sequence:
+		response.Sequence = 0
+		return response, nil
+	case st.sequence == 1:
+		return response, errOutOfSequence // the first answer can only be to the first request
 	}
-	return response, err
+	return nil, errOutOfSequence
 }
 
 func (s *streams) giveBack(st *stream, clean bool) {

@@ -9,8 +9,8 @@
 // Kubernetes objects travel as JSON text in string fields: nothing is lost on
 // the way, and grpcurl shows them as they are. Read them case-sensitively.
 //
-// A message may be 64 MiB. A server that refuses a request for its size has
-// denied it, so raise gRPC's default limit of 4 MiB.
+// A request may be 64 MiB, and a response 9 MiB. A server that refuses a request
+// for its size has denied it, so raise gRPC's default limit of 4 MiB.
 
 package posternv1
 
@@ -259,7 +259,8 @@ type DecisionRequest struct {
 	Via *Via `protobuf:"bytes,20,opt,name=via,proto3" json:"via,omitempty"`
 	// JSON Pointers to what differs between old_object and object, blanked values
 	// included. An object that comes or goes is listed member by member; lists
-	// are compared by position. The metadata fields managedFields, selfLink,
+	// are compared by position. A value with hundreds of changes may be listed in
+	// place of them, so test for prefixes, not for exact pointers. The metadata fields managedFields, selfLink,
 	// resourceVersion and generation do not count. Empty unless this is an UPDATE
 	// that changes something.
 	Changes []string `protobuf:"bytes,21,rep,name=changes,proto3" json:"changes,omitempty"`
@@ -271,7 +272,9 @@ type DecisionRequest struct {
 	TimeLeft *durationpb.Duration `protobuf:"bytes,23,opt,name=time_left,json=timeLeft,proto3" json:"time_left,omitempty"`
 	// W3C trace context (traceparent, tracestate). Empty unless the request is
 	// traced.
-	TraceContext  map[string]string `protobuf:"bytes,24,rep,name=trace_context,json=traceContext,proto3" json:"trace_context,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	TraceContext map[string]string `protobuf:"bytes,24,rep,name=trace_context,json=traceContext,proto3" json:"trace_context,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Numbers the requests on a DecideStream, from 1. Zero in a call of Decide.
+	Sequence      uint64 `protobuf:"varint,25,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -472,6 +475,13 @@ func (x *DecisionRequest) GetTraceContext() map[string]string {
 		return x.TraceContext
 	}
 	return nil
+}
+
+func (x *DecisionRequest) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
 }
 
 // Resource names an API resource. The gateway fills it.
@@ -932,8 +942,11 @@ type DecisionResponse struct {
 	// Written to the API server's audit log, under the Decider's name. Empty for
 	// none.
 	AuditAnnotations map[string]string `protobuf:"bytes,5,rep,name=audit_annotations,json=auditAnnotations,proto3" json:"audit_annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// On a DecideStream, the request's sequence, so that a stray answer is never
+	// taken for another request's. If it is zero, the gateway goes back to Decide.
+	Sequence      uint64 `protobuf:"varint,6,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DecisionResponse) Reset() {
@@ -1012,6 +1025,13 @@ func (x *DecisionResponse) GetAuditAnnotations() map[string]string {
 		return x.AuditAnnotations
 	}
 	return nil
+}
+
+func (x *DecisionResponse) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
 }
 
 type isDecisionResponse_Verdict interface {
@@ -1381,7 +1401,7 @@ var File_postern_v1_decider_proto protoreflect.FileDescriptor
 const file_postern_v1_decider_proto_rawDesc = "" +
 	"\n" +
 	"\x18postern/v1/decider.proto\x12\n" +
-	"postern.v1\x1a\x1egoogle/protobuf/duration.proto\"\xc2\a\n" +
+	"postern.v1\x1a\x1egoogle/protobuf/duration.proto\"\xde\a\n" +
 	"\x0fDecisionRequest\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
 	"\adecider\x18\x02 \x01(\tR\adecider\x12\x18\n" +
@@ -1410,7 +1430,8 @@ const file_postern_v1_decider_proto_rawDesc = "" +
 	"finalizing\x18\x16 \x01(\bR\n" +
 	"finalizing\x126\n" +
 	"\ttime_left\x18\x17 \x01(\v2\x19.google.protobuf.DurationR\btimeLeft\x12R\n" +
-	"\rtrace_context\x18\x18 \x03(\v2-.postern.v1.DecisionRequest.TraceContextEntryR\ftraceContext\x1a?\n" +
+	"\rtrace_context\x18\x18 \x03(\v2-.postern.v1.DecisionRequest.TraceContextEntryR\ftraceContext\x12\x1a\n" +
+	"\bsequence\x18\x19 \x01(\x04R\bsequence\x1a?\n" +
 	"\x11TraceContextEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"V\n" +
@@ -1450,13 +1471,14 @@ const file_postern_v1_decider_proto_rawDesc = "" +
 	"\x03Via\x12 \n" +
 	"\vsubresource\x18\x01 \x01(\tR\vsubresource\x123\n" +
 	"\toperation\x18\x02 \x01(\x0e2\x15.postern.v1.OperationR\toperation\x12\x16\n" +
-	"\x06object\x18\x03 \x01(\tR\x06object\"\xdd\x02\n" +
+	"\x06object\x18\x03 \x01(\tR\x06object\"\xf9\x02\n" +
 	"\x10DecisionResponse\x12)\n" +
 	"\x05allow\x18\x01 \x01(\v2\x11.postern.v1.AllowH\x00R\x05allow\x12&\n" +
 	"\x04deny\x18\x02 \x01(\v2\x10.postern.v1.DenyH\x00R\x04deny\x12)\n" +
 	"\x05patch\x18\x03 \x01(\v2\x11.postern.v1.PatchH\x00R\x05patch\x12\x1a\n" +
 	"\bwarnings\x18\x04 \x03(\tR\bwarnings\x12_\n" +
-	"\x11audit_annotations\x18\x05 \x03(\v22.postern.v1.DecisionResponse.AuditAnnotationsEntryR\x10auditAnnotations\x1aC\n" +
+	"\x11audit_annotations\x18\x05 \x03(\v22.postern.v1.DecisionResponse.AuditAnnotationsEntryR\x10auditAnnotations\x12\x1a\n" +
+	"\bsequence\x18\x06 \x01(\x04R\bsequence\x1aC\n" +
 	"\x15AuditAnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +

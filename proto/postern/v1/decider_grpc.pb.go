@@ -9,8 +9,8 @@
 // Kubernetes objects travel as JSON text in string fields: nothing is lost on
 // the way, and grpcurl shows them as they are. Read them case-sensitively.
 //
-// A message may be 64 MiB. A server that refuses a request for its size has
-// denied it, so raise gRPC's default limit of 4 MiB.
+// A request may be 64 MiB, and a response 9 MiB. A server that refuses a request
+// for its size has denied it, so raise gRPC's default limit of 4 MiB.
 
 package posternv1
 

@@ -67,7 +67,9 @@ class Service:
         self, messages: Iterator[pb.DecisionRequest], context: grpc.ServicerContext
     ) -> Iterator[pb.DecisionResponse]:
         for message in messages:
-            yield self._decide(message, context)
+            response = self._decide(message, context)
+            response.sequence = message.sequence
+            yield response
 
 
 def _abort(context: grpc.ServicerContext, handler: str, error: BaseException) -> NoReturn:

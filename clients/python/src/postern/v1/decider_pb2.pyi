@@ -44,7 +44,7 @@ REASON_INVALID: Reason
 REASON_RETRY_LATER: Reason
 
 class DecisionRequest(_message.Message):
-    __slots__ = ("uid", "decider", "handler", "params", "phase", "operation", "resource", "subresource", "kind", "requested", "namespace", "name", "namespace_info", "user", "dry_run", "object", "old_object", "options", "parent", "via", "changes", "finalizing", "time_left", "trace_context")
+    __slots__ = ("uid", "decider", "handler", "params", "phase", "operation", "resource", "subresource", "kind", "requested", "namespace", "name", "namespace_info", "user", "dry_run", "object", "old_object", "options", "parent", "via", "changes", "finalizing", "time_left", "trace_context", "sequence")
     class TraceContextEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -76,6 +76,7 @@ class DecisionRequest(_message.Message):
     FINALIZING_FIELD_NUMBER: _ClassVar[int]
     TIME_LEFT_FIELD_NUMBER: _ClassVar[int]
     TRACE_CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     uid: str
     decider: str
     handler: str
@@ -100,7 +101,8 @@ class DecisionRequest(_message.Message):
     finalizing: bool
     time_left: _duration_pb2.Duration
     trace_context: _containers.ScalarMap[str, str]
-    def __init__(self, uid: _Optional[str] = ..., decider: _Optional[str] = ..., handler: _Optional[str] = ..., params: _Optional[str] = ..., phase: _Optional[_Union[Phase, str]] = ..., operation: _Optional[_Union[Operation, str]] = ..., resource: _Optional[_Union[Resource, _Mapping]] = ..., subresource: _Optional[str] = ..., kind: _Optional[_Union[Kind, _Mapping]] = ..., requested: _Optional[_Union[Requested, _Mapping]] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., namespace_info: _Optional[_Union[NamespaceInfo, _Mapping]] = ..., user: _Optional[_Union[User, _Mapping]] = ..., dry_run: _Optional[bool] = ..., object: _Optional[str] = ..., old_object: _Optional[str] = ..., options: _Optional[str] = ..., parent: _Optional[str] = ..., via: _Optional[_Union[Via, _Mapping]] = ..., changes: _Optional[_Iterable[str]] = ..., finalizing: _Optional[bool] = ..., time_left: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., trace_context: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    sequence: int
+    def __init__(self, uid: _Optional[str] = ..., decider: _Optional[str] = ..., handler: _Optional[str] = ..., params: _Optional[str] = ..., phase: _Optional[_Union[Phase, str]] = ..., operation: _Optional[_Union[Operation, str]] = ..., resource: _Optional[_Union[Resource, _Mapping]] = ..., subresource: _Optional[str] = ..., kind: _Optional[_Union[Kind, _Mapping]] = ..., requested: _Optional[_Union[Requested, _Mapping]] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., namespace_info: _Optional[_Union[NamespaceInfo, _Mapping]] = ..., user: _Optional[_Union[User, _Mapping]] = ..., dry_run: _Optional[bool] = ..., object: _Optional[str] = ..., old_object: _Optional[str] = ..., options: _Optional[str] = ..., parent: _Optional[str] = ..., via: _Optional[_Union[Via, _Mapping]] = ..., changes: _Optional[_Iterable[str]] = ..., finalizing: _Optional[bool] = ..., time_left: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., trace_context: _Optional[_Mapping[str, str]] = ..., sequence: _Optional[int] = ...) -> None: ...
 
 class Resource(_message.Message):
     __slots__ = ("group", "version", "resource")
@@ -192,7 +194,7 @@ class Via(_message.Message):
     def __init__(self, subresource: _Optional[str] = ..., operation: _Optional[_Union[Operation, str]] = ..., object: _Optional[str] = ...) -> None: ...
 
 class DecisionResponse(_message.Message):
-    __slots__ = ("allow", "deny", "patch", "warnings", "audit_annotations")
+    __slots__ = ("allow", "deny", "patch", "warnings", "audit_annotations", "sequence")
     class AuditAnnotationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -205,12 +207,14 @@ class DecisionResponse(_message.Message):
     PATCH_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     AUDIT_ANNOTATIONS_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     allow: Allow
     deny: Deny
     patch: Patch
     warnings: _containers.RepeatedScalarFieldContainer[str]
     audit_annotations: _containers.ScalarMap[str, str]
-    def __init__(self, allow: _Optional[_Union[Allow, _Mapping]] = ..., deny: _Optional[_Union[Deny, _Mapping]] = ..., patch: _Optional[_Union[Patch, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., audit_annotations: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    sequence: int
+    def __init__(self, allow: _Optional[_Union[Allow, _Mapping]] = ..., deny: _Optional[_Union[Deny, _Mapping]] = ..., patch: _Optional[_Union[Patch, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., audit_annotations: _Optional[_Mapping[str, str]] = ..., sequence: _Optional[int] = ...) -> None: ...
 
 class Allow(_message.Message):
     __slots__ = ()
