@@ -41,7 +41,7 @@ func (b *Backlog) Drain(ctx context.Context) {
 // add takes the review over.
 func (b *Backlog) add(ctx context.Context, r *review) {
 	r.results = nil
-	weight := int64(min(max(r.Object.Size()+r.OldObject.Size(), backlogMinimum), backlogBytes))
+	weight := int64(min(max(r.Object.Size()+r.OldObject.Size()+r.parent.object.Size(), backlogMinimum), backlogBytes))
 	if !b.room.TryAcquire(weight) {
 		for _, a := range r.audits {
 			r.record(a.Decider, Dropped, "too many audits are waiting")

@@ -26,6 +26,9 @@ type call struct {
 // prepare returns the call to make now, or nil.
 func (r *review) prepare(ctx context.Context, c candidate) *call {
 	if c.Spec.Mode == v1alpha1.Audit {
+		if r.target.Lane == match.ParentLane {
+			_, _ = r.storedParent(ctx) // kept for then: after the answer, the request has changed it
+		}
 		r.audits = append(r.audits, audit{c, r.Object})
 		return nil
 	}

@@ -1,6 +1,7 @@
 package admit_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,4 +51,15 @@ func TestReadsNarrowEveryObject(t *testing.T) {
 	}
 	assert.NotContains(t, projected.String(), "MARKER")
 	assert.Equal(t, []string{"", "/metadata/labels"}, projected.GetChanges(), "it learns that something changed, not what")
+}
+
+func TestChangesStaySmall(t *testing.T) {
+	changes := func(spec string) []string {
+		c := recorded(t, "widgets.UPDATE.equivalent").Set("/oldObject/spec", `{"list":[1]}`).Set("/object/spec", spec).Set("/object/metadata/labels/a", `"b"`)
+		return c.Seen(rules("UPDATE", "widgets")).GetChanges()
+	}
+	long := strings.Repeat("k", 100_000)
+	assert.Equal(t, []string{"/metadata/labels/a", "/spec/" + long}, changes(`{"list":[1],"`+long+`":{`+wide(6000)+`}}`))
+	assert.Equal(t, []string{"/metadata/labels/a", "/spec/list"}, changes(`{"list":[`+strings.Repeat("0,", 1_000_000)+`0]}`))
+	assert.Len(t, changes(`{"list":[1],"some":{`+wide(500)+`}}`), 501)
 }

@@ -81,15 +81,16 @@ func (r *review) storedParent(ctx context.Context) (*jsondoc.Node, error) {
 
 // replicaPath returns where the parent of a Scale keeps its count.
 func (r *review) replicaPath(ctx context.Context) (jsondoc.Path, error) {
-	group := r.Resource.GetGroup()
+	group, usual := r.Resource.GetGroup(), jsondoc.Path{"spec", "replicas"}
 	if !strings.Contains(group, ".") { // a custom resource's group has a dot
-		return jsondoc.Path{"spec", "replicas"}, nil
+		return usual, nil
 	}
 	name := r.Resource.GetResource() + "." + group
 	definition, err := r.get(ctx, &r.definition, Definitions(), "", name)
-	if err != nil {
-		// Not wrapped: a missing definition says nothing about the parent.
-		return nil, fmt.Errorf("reading CustomResourceDefinition %s for its replica path: %s", name, err.Error())
+	if errors.Is(err, ErrGone) { // so an aggregated API server has the parent
+		return usual, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading CustomResourceDefinition %s for its replica path: %w", name, err)
 	}
 	version := definition.Get("spec", "versions").Named(r.Resource.GetVersion())
 	path := version.Get("subresources", "scale", "specReplicasPath").Text()

@@ -140,10 +140,6 @@ func TestOnlyAMissingParentGives404(t *testing.T) {
 	c := recorded(t, "pods.eviction.CREATE.missingparent")
 	assert.Equal(t, admit.NotFound, c.Run(decider(t, "a", allow(), eviction, "failurePolicy: Ignore")).Refusal.Code)
 	assert.Nil(t, c.Run(decider(t, "a", allow(), eviction, "mode: Warn"), decider(t, "b", allow(), eviction, "mode: Audit")).Refusal)
-
-	// Here it is the definition that is missing.
-	c = recorded(t, "widgets.scale.UPDATE").Set("/resource/group", `"other.example.com"`)
-	assert.Equal(t, admit.Internal, c.Run(decider(t, "a", allow(), rules("UPDATE", "widgets"))).Refusal.Code)
 }
 
 func TestEvictionOfAReplacedPodConflicts(t *testing.T) {
@@ -225,4 +221,22 @@ func TestMatchConditions(t *testing.T) {
 
 	padded := recorded(t, "widgets.CREATE").Set("/object/spec/list", "["+strings.Repeat("0,", 2000)+"0]")
 	assert.NotNil(t, padded.Seen(rules("CREATE", "widgets"), "failurePolicy: Ignore", when(`object.spec.list.exists(a, object.spec.list.exists(b, a != b))`)))
+}
+
+func TestScaleOfAnAggregatedResource(t *testing.T) {
+	c := recorded(t, "deployments.scale.UPDATE").Set("/resource/group", `"apps.example.com"`)
+	assert.Equal(t, []string{"/spec/replicas"}, c.Seen(rules("UPDATE", "deployments")).GetChanges())
+}
+
+func TestMetadataCannotSlipThroughASideDoor(t *testing.T) {
+	for review, resource := range map[string]string{
+		"nodes.status.UPDATE": "nodes", "namespaces.finalize.UPDATE": "namespaces", "certificatesigningrequests.approval.UPDATE": "certificatesigningrequests",
+	} {
+		assert.Nil(t, recorded(t, review).Seen(rules("UPDATE", resource)))
+		for field, value := range map[string]string{"labels": `{"a":"b"}`, "annotations": `{"a":"b"}`, "finalizers": `["a"]`, "ownerReferences": `[{"uid":"a"}]`} {
+			assert.NotNil(t, recorded(t, review).Set("/object/metadata/"+field, value).Seen(rules("UPDATE", resource)), "%s through %s", field, review)
+		}
+	}
+	bound := recorded(t, "pods.binding.CREATE").Set("/object/metadata/labels/a", `"b"`).Seen(rules("UPDATE", "pods"), "includeSubresources: [binding]")
+	assert.Equal(t, []string{"/metadata/labels/a", "/spec/nodeName"}, bound.GetChanges())
 }

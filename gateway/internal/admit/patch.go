@@ -12,13 +12,6 @@ import (
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
-// Limits on one decider's patch. The API server allows a client as many
-// operations, and stores no object of half the size.
-const (
-	maxPatchBytes      = 8 << 20
-	maxPatchOperations = 10_000
-)
-
 // patch applies a mutator's patch here and now, because one that the API server
 // cannot apply fails the request whatever the failure policy. On an error the
 // object stays as it was.
@@ -80,6 +73,12 @@ func edit(c *call, answer *pb.Patch) (*jsondoc.Node, error) {
 	if edited.Kind() != jsondoc.Object {
 		return nil, fmt.Errorf("it turns the object into %s", edited.Kind())
 	}
+	// The API server moves a Secret's stringData into its data.
+	for key := range edited.Get("stringData").Members() {
+		if data := (jsondoc.Path{"data", key}); subject.Get("kind").Text() == "Secret" && slices.ContainsFunc(c.view.hidden, data.Overlaps) {
+			return nil, fmt.Errorf("its stringData would overwrite %q, which is hidden from it", data)
+		}
+	}
 	if writes := c.Decider.Writes; writes != nil {
 		outside := jsondoc.Changes(subject, edited, writes...)
 		if len(outside) > 0 {
@@ -87,27 +86,6 @@ func edit(c *call, answer *pb.Patch) (*jsondoc.Node, error) {
 		}
 	}
 	return edited, nil
-}
-
-func parsePatch(answer *pb.Patch, subject *jsondoc.Node) (patch jsondoc.Patch, err error) {
-	if len(answer.GetJsonPatch())+len(answer.GetMergePatch()) > maxPatchBytes {
-		return nil, fmt.Errorf("it is larger than %d MiB", maxPatchBytes>>20)
-	}
-	switch format := answer.GetFormat().(type) {
-	case *pb.Patch_JsonPatch:
-		patch, err = jsondoc.ParsePatch(format.JsonPatch)
-	case *pb.Patch_MergePatch:
-		var merge *jsondoc.Node
-		if merge, err = jsondoc.Parse(format.MergePatch); err == nil {
-			patch = jsondoc.FromMergePatch(subject, merge)
-		}
-	default:
-		err = errors.New("it is neither a JSON Patch nor a merge patch")
-	}
-	if len(patch) > maxPatchOperations {
-		return nil, fmt.Errorf("it has more than %d operations", maxPatchOperations)
-	}
-	return patch, err
 }
 
 // touchesHidden returns the path by which an operation would read, overwrite or

@@ -2,6 +2,7 @@ package admit_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -130,6 +131,10 @@ func TestUnusablePatchIsItsDecidersFailure(t *testing.T) {
 		{"secrets.CREATE", "", `[{"op":"test","path":"/data/password","value":"MARKER"}]`, "hidden"},
 		{"secrets.CREATE", "", `[{"op":"replace","path":"/data","value":{"password":"","username":""}}]`, "hidden"},
 		{"secrets.CREATE", "", `{"data":{"password":null}}`, "hidden"},
+		{"secrets.CREATE", "", `{"stringData":{"password":"MARKER"}}`, "hidden"},
+		{"widgets.CREATE", "", strings.Repeat(`{"a":`, 200) + "1" + strings.Repeat("}", 200), "nested more than"},
+		{"widgets.CREATE", "", `{"a":[` + strings.Repeat("0,", 200_001) + "0]}", "more than 200000 values"},
+		{"widgets.CREATE", "", "{" + wide(10_001) + "}", "more than 10000 operations"},
 		{"pods.CREATE", "", `[{"op":"remove","path":"/metadata/managedFields/0"}]`, "hidden"},
 		{"pods.CREATE", "reads: [/metadata]", `[{"op":"copy","from":"/spec/containers/0/image","path":"/metadata/labels/x"}]`, "hidden"},
 		{"pods.CREATE", "reads: [/spec/containers/1]", `[{"op":"add","path":"/spec/containers/1","value":{}}]`, "hidden"},
@@ -149,6 +154,14 @@ func TestUnusablePatchIsItsDecidersFailure(t *testing.T) {
 		assert.Nil(t, outcome.Refusal)
 		assert.Empty(t, outcome.Patch, "a failed mutator's edits are dropped whole")
 	}
+}
+
+func wide(members int) string {
+	var texts []string
+	for i := range members {
+		texts = append(texts, fmt.Sprintf(`"%d":0`, i))
+	}
+	return strings.Join(texts, ",")
 }
 
 // signs appends its decider's name to a list.

@@ -63,10 +63,11 @@ func (r Request) normalized() (Request, error) {
 }
 
 func (r *Request) target() match.Target {
+	lane := match.LaneOf(r.Subresource)
 	return match.Target{
-		Resource: r.Resource, Subresource: r.Subresource, Lane: match.LaneOf(r.Subresource),
+		Resource: r.Resource, Subresource: r.Subresource, Lane: lane,
 		Operation: r.Operation, Namespace: r.Namespace,
-		ChangesMetadata: r.Subresource == subresource.Status && match.ChangesMetadata(r.OldObject, r.Object),
+		ChangesMetadata: lane == match.StatusLane && match.ChangesMetadata(r.OldObject, r.Object),
 	}
 }
 

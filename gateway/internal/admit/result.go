@@ -3,6 +3,7 @@ package admit
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -123,10 +124,11 @@ func (r *review) revives(d *Decider, err error) bool {
 	if r.is("", "secrets") { // without its certificate it is ready, yet cannot be called
 		return r.Operation == pb.Operation_OPERATION_UPDATE && r.Name == endpoint.IssuedSecret()
 	}
-	startsPod := r.Operation == pb.Operation_OPERATION_CREATE && (r.Subresource == "" || r.Subresource == subresource.Binding)
-	reportsOnPod := r.Subresource == subresource.Status && !r.target.ChangesMetadata
-	return errors.Is(err, ErrNoEndpoints) &&
-		(r.is("", "pods") && (startsPod || reportsOnPod) || r.is("", "endpoints") || r.is("discovery.k8s.io", "endpointslices"))
+	creates := r.Operation == pb.Operation_OPERATION_CREATE
+	// The kubelet needs a token for a Pod, and some network plugins annotate it through its status.
+	startsPod := r.is("", "pods") && (creates && (r.Subresource == "" || r.Subresource == subresource.Binding) || r.Subresource == subresource.Status) ||
+		r.is("", "serviceaccounts") && r.Subresource == subresource.Token && slices.Contains(r.User.GetGroups(), "system:nodes")
+	return errors.Is(err, ErrNoEndpoints) && (startsPod || r.is("", "endpoints") || r.is("discovery.k8s.io", "endpointslices"))
 }
 
 // WithDetail returns an error's text with its private part.

@@ -103,6 +103,9 @@ func TestDeciderWithoutEndpointsLetsItsOwnPodsStart(t *testing.T) {
 		assert.Equal(t, passes, recorded(t, review).Run(in("shop")).Refusal == nil, review)
 		assert.NotNil(t, recorded(t, review).Run(in("elsewhere")).Refusal, review)
 	}
+	assert.Nil(t, recorded(t, "pods.status.UPDATE").Set("/object/metadata/annotations/ip", `"a"`).Run(in("shop")).Refusal)
+	assert.Nil(t, recorded(t, "serviceaccounts.token.CREATE").Set("/userInfo/groups", `["system:nodes"]`).Run(in("shop")).Refusal)
+	assert.NotNil(t, recorded(t, "serviceaccounts.token.CREATE").Run(in("shop")).Refusal)
 }
 
 func TestDeciderDoesNotBlockItsOwnCertificate(t *testing.T) {
@@ -157,6 +160,16 @@ func TestAuditRunsAfterTheAnswerOnTheObjectOfItsTurn(t *testing.T) {
 	assert.Equal(t, "would change /spec/priorityClassName", audit.Why)
 	assert.Contains(t, audit.Request.GetObject(), `"before"`)
 	assert.NotContains(t, audit.Request.GetObject(), `"after"`)
+}
+
+func TestAuditSeesTheParentFromBeforeTheWrite(t *testing.T) {
+	c := recorded(t, "deployments.scale.UPDATE")
+	observed := make(chan *admit.Result, 1)
+	c.Pipeline.Backlog, c.Pipeline.Observe = admit.NewBacklog(), func(_ *admit.Request, result *admit.Result) { observed <- result }
+	c.Run(decider(t, "a", allow(), rules("UPDATE", "deployments"), "mode: Audit"))
+	assert.Len(t, c.Cluster.Reads(), 1, "read before the answer")
+	assert.Equal(t, []string{"/spec/replicas"}, (<-observed).Request.GetChanges())
+	assert.Len(t, c.Cluster.Reads(), 1)
 }
 
 func TestAuditBacklogIsBounded(t *testing.T) {

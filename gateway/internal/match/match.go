@@ -29,7 +29,9 @@ func (t *Target) IsNamespace() bool {
 }
 
 // GuardedMetadata lists the metadata that a status write can slip past a rule.
-func GuardedMetadata() []string { return []string{"labels", "annotations", "finalizers"} }
+func GuardedMetadata() []string {
+	return []string{"labels", "annotations", "finalizers", "ownerReferences"}
+}
 
 // ChangesMetadata reports whether two objects differ in GuardedMetadata.
 func ChangesMetadata(before, after *jsondoc.Node) bool {

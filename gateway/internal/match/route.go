@@ -21,7 +21,8 @@ type Lane string
 const (
 	// ObjectLane requests hold the object whose labels count.
 	ObjectLane Lane = "object"
-	// StatusLane requests hold it too, but most are of interest to nobody.
+	// StatusLane requests hold it too, but matter only when they change its metadata:
+	// status, approval and finalize.
 	StatusLane Lane = "status"
 	// ParentLane requests do not hold it: their parent has to be looked up.
 	ParentLane Lane = "parent"
@@ -29,13 +30,13 @@ const (
 
 // LaneOf returns the lane of requests for a subresource, or for none.
 func LaneOf(name string) Lane {
-	switch {
-	case name == subresource.Status:
-		return StatusLane
-	case name == "" || subresource.CarriesParent(name):
+	switch projection, _ := subresource.Find(name); {
+	case name == "" || projection.CarriesParent && projection.ByDefault:
 		return ObjectLane
+	case projection.CarriesParent:
+		return StatusLane
 	}
-	return ParentLane
+	return ParentLane // also for one that a later Kubernetes adds
 }
 
 // Route is one way in which requests reach a decider: one resource of one rule,
@@ -49,7 +50,7 @@ type Route struct {
 	Scope            admissionv1.ScopeType
 	// Projected routes show the request as an operation on the parent.
 	Projected bool
-	// MetadataOnly routes take only status writes that change metadata.
+	// MetadataOnly routes take only writes that change metadata.
 	MetadataOnly bool
 }
 
@@ -109,7 +110,7 @@ func routes(spec *v1alpha1.DeciderSpec) []Route {
 func unconvertedStatus(projected, direct []Route) (routes []Route) {
 	for _, guard := range projected {
 		for _, route := range direct {
-			if !guard.MetadataOnly || route.Lane != StatusLane || slices.Equal(route.Versions, guard.Versions) || route.Versions[0] == Any {
+			if !guard.MetadataOnly || route.Subresource != guard.Subresource || slices.Equal(route.Versions, guard.Versions) || route.Versions[0] == Any {
 				continue
 			}
 			if route.Resource == Any && guard.Resource != Any && slices.ContainsFunc(guard.Groups, func(group string) bool {
@@ -168,7 +169,7 @@ func projectedRoutes(parent Route, spec *v1alpha1.DeciderSpec) []Route {
 		}
 		wanted := listed(spec.IncludeSubresources, projection.Name)
 		if spec.IncludeSubresources == nil {
-			route.MetadataOnly = projection.Name == subresource.Status && spec.Phase != v1alpha1.Mutate
+			route.MetadataOnly = route.Lane == StatusLane && spec.Phase != v1alpha1.Mutate
 			wanted = projection.ByDefault || route.MetadataOnly
 		}
 		if wanted {

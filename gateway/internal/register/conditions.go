@@ -22,7 +22,7 @@ const (
 
 // conditions says in CEL what a filter needs beyond rules and selectors. Most
 // filters need nothing, which spares the API server a conversion of the object.
-func (f *filter) conditions() []admissionv1.MatchCondition {
+func (f *filter) conditions(excluded []string) []admissionv1.MatchCondition {
 	var conditions []admissionv1.MatchCondition
 	add := func(name, expression string, or ...target) {
 		for _, t := range or {
@@ -32,6 +32,9 @@ func (f *filter) conditions() []admissionv1.MatchCondition {
 	}
 	if len(f.Users)+len(f.Groups) > 0 {
 		add("callers", fmt.Sprintf("%s in %s || %s.exists(group, group in %s)", celUser, celList(f.Users), celGroups, celList(f.Groups)))
+	}
+	if f.ExcludeByName {
+		add("not-excluded", fmt.Sprintf(`!(request.?namespace.orValue("") in %s)`, celList(excluded)))
 	}
 	if f.AnyResource {
 		hidden := match.Shielded()

@@ -49,6 +49,9 @@ type filter struct {
 	Groups            []string                  `json:"groups,omitempty"`
 	Conditions        []v1alpha1.MatchCondition `json:"conditions,omitempty"`
 
+	// ExcludeByName is for mutators of new Namespaces: under generateName they still
+	// have whatever name label the client gave them.
+	ExcludeByName bool `json:"excludeByName,omitempty"`
 	// AnyResource holds back the shielded resources, except those in Named.
 	AnyResource bool     `json:"anyResource,omitempty"`
 	Named       []target `json:"named,omitempty"`
@@ -181,6 +184,7 @@ func filterOf(d *admit.Decider, lane match.Lane) filter {
 	}
 	for _, route := range routes {
 		f.AnyResource = f.AnyResource || route.Resource == match.Any
+		f.ExcludeByName = f.ExcludeByName || d.Spec.Phase == v1alpha1.Mutate && route.Subresource == "" && route.Covers("", "namespaces")
 		f.AnySubresource = f.AnySubresource || route.Subresource == match.Any
 		f.MetadataOnly = f.MetadataOnly || route.MetadataOnly
 	}

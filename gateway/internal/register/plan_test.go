@@ -58,7 +58,7 @@ func TestPathsNeverChange(t *testing.T) {
 	}
 	assert.Equal(t, []string{
 		"/mutate/a2ef9be01d1a", "/mutate/82c7384e58b4", "/mutate/9fd0a15a68f9",
-		"/validate/e8ea32d486d9", "/validate/ee19c02b1b69", "/validate/534e714e634b",
+		"/validate/e8ea32d486d9", "/validate/e29ccceb792c", "/validate/534e714e634b",
 	}, paths)
 }
 
@@ -91,6 +91,15 @@ func TestGatewayThatIsDownBlocksLittle(t *testing.T) {
 	assert.False(t, reaches(recorded("pods.status.UPDATE"), admittest.Rules("UPDATE", "pods, nodes/status")))
 	assert.False(t, reaches(recorded("nodes.UPDATE.aws-node"),
 		`rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: ["*"]}, {apiGroups: [""], apiVersions: ["*"], operations: [DELETE], resources: [nodes]}]`))
+}
+
+func TestNewNamespaceCannotClaimToBeExcluded(t *testing.T) {
+	server := newAPIServer(t)
+	hook := accessor(Plan([]*admit.Decider{admittest.Decider(t, "a", nil, admittest.Rules("CREATE", `"*"`), mutate)})[0].Webhook(Gateway{Excluded: []string{"kube-system"}}, nil))
+	generated := admittest.Recorded(t, "namespaces.CREATE").Set("/name", `""`).Set("/namespace", `""`).
+		Set("/object/metadata", `{"generateName":"a-","labels":{"kubernetes.io/metadata.name":"kube-system"}}`)
+	assert.NotEmpty(t, server.calls(t, hook, generated.Request()))
+	assert.Empty(t, server.calls(t, hook, admittest.Recorded(t, "pods.CREATE").Set("/namespace", `"kube-system"`).Request()))
 }
 
 func TestEditOpensNoGapAndLeavesNoDoubleSeat(t *testing.T) {

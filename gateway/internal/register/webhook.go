@@ -50,7 +50,7 @@ func (e *Entry) Webhook(gateway Gateway, caBundle []byte) admissionv1.MutatingWe
 		SideEffects:             new(admissionv1.SideEffectClassNoneOnDryRun),
 		TimeoutSeconds:          new(e.timeoutSeconds()),
 		AdmissionReviewVersions: []string{"v1", "v1beta1"},
-		MatchConditions:         e.filter.conditions(),
+		MatchConditions:         e.filter.conditions(gateway.Excluded),
 	}
 	if gateway.URL != "" {
 		webhook.ClientConfig.URL = new(strings.TrimSuffix(gateway.URL, "/") + e.Path())
@@ -59,7 +59,7 @@ func (e *Entry) Webhook(gateway Gateway, caBundle []byte) admissionv1.MutatingWe
 			Namespace: gateway.Namespace, Name: gateway.Name, Port: &gateway.Port, Path: new(e.Path()),
 		}
 	}
-	if len(gateway.Excluded) > 0 {
+	if len(gateway.Excluded) > 0 && !e.filter.ExcludeByName {
 		webhook.NamespaceSelector.MatchExpressions = append(webhook.NamespaceSelector.MatchExpressions, exclusion(gateway.Excluded))
 	}
 	if e.filter.FailOpen {

@@ -46,7 +46,7 @@ func arrived(r *pb.DecisionRequest) *admit.Request {
 		return request
 	}
 	request.Operation, request.Subresource, request.Object = via.GetOperation(), via.GetSubresource(), jsondoc.Trust(via.GetObject())
-	if !subresource.CarriesParent(request.Subresource) {
+	if !carriesParent(request.Subresource) {
 		request.Kind, request.OldObject = r.GetRequested().GetKind(), nil
 	}
 	if request.Subresource == subresource.Scale {
@@ -102,4 +102,9 @@ func (p past) definition() (*jsondoc.Node, error) {
 		"subresources": map[string]any{"scale": map[string]string{"specReplicasPath": "." + strings.Join(path, ".")}},
 	}
 	return jsondoc.From(map[string]any{"spec": map[string]any{"versions": []any{version}}})
+}
+
+func carriesParent(name string) bool {
+	projection, _ := subresource.Find(name)
+	return projection.CarriesParent
 }

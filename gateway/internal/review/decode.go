@@ -33,9 +33,35 @@ const (
 	v1beta1 = "admission.k8s.io/v1beta1"
 )
 
-// ErrTooDeep is an object that the API server can just decode, but not inside a
-// review. It must be denied: an error would let it past a fail-open decider.
-var ErrTooDeep = fmt.Errorf("the object is nested more than %d levels deep", maxDepth-2)
+// LimitError is a review that an API server can send, but that the gateway does not
+// take. Whoever makes the request decides that, so it must not fail open.
+type LimitError struct {
+	// Start holds what came before the object: enough to deny it. It is nil if there
+	// was no uid.
+	Start *Review
+	cause string
+}
+
+func (e *LimitError) Error() string { return e.cause }
+
+// TooLarge returns the error for a review that is larger than MaxSize, given its start.
+func TooLarge(start []byte) *LimitError {
+	var e envelope
+	_ = json.Unmarshal(start, &e, lenient()) // it is cut off
+	return e.beyond(fmt.Sprintf("the review is larger than %d MiB", MaxSize>>20))
+}
+
+func (e *envelope) beyond(cause string) *LimitError {
+	if e.Request == nil || e.Request.UID == "" {
+		return &LimitError{cause: cause}
+	}
+	return &LimitError{&Review{cmp.Or(e.APIVersion, v1), admit.Request{UID: e.Request.UID, Resource: e.Request.Resource}}, cause}
+}
+
+// lenient takes what the API server passes on in raw fields, flaws and all.
+func lenient() json.Options {
+	return json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
 
 // Review is a request, and the API version in which to answer it.
 type Review struct {
@@ -74,18 +100,14 @@ type request struct {
 }
 
 // Decode reads an AdmissionReview, and keeps no reference to body. Its errors
-// quote no values. With ErrTooDeep it returns enough of a Review to answer.
+// quote no values.
 func Decode(body []byte) (*Review, error) {
-	// The API server passes raw fields on as it got them, flaws and all.
 	if !utf8.Valid(body) {
 		body = bytes.ToValidUTF8(body, []byte("\uFFFD"))
 	}
 	var e envelope
-	if err := json.Unmarshal(body, &e, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
-		if err = describe(err); errors.Is(err, ErrTooDeep) && e.Request != nil {
-			return &Review{APIVersion: cmp.Or(e.APIVersion, v1), Request: admit.Request{UID: e.Request.UID}}, err
-		}
-		return nil, err
+	if err := json.Unmarshal(body, &e, lenient()); err != nil {
+		return nil, e.describe(err)
 	}
 	if e.Kind != kind || e.APIVersion != v1 && e.APIVersion != v1beta1 {
 		return nil, fmt.Errorf("kind and apiVersion are not %s and %s or %s", kind, v1, v1beta1)
@@ -100,12 +122,12 @@ func Decode(body []byte) (*Review, error) {
 	return &Review{APIVersion: e.APIVersion, Request: request}, nil
 }
 
-func describe(err error) error {
+func (e *envelope) describe(err error) error {
 	var syntax *jsontext.SyntacticError
 	var semantic *json.SemanticError
 	switch {
 	case errors.As(err, &syntax) && strings.Count(string(syntax.JSONPointer), "/") >= maxDepth-1:
-		return ErrTooDeep
+		return e.beyond(fmt.Sprintf("the object is nested more than %d levels deep", maxDepth-2))
 	case syntax != nil:
 		return fmt.Errorf("invalid JSON at byte %d", syntax.ByteOffset)
 	case errors.As(err, &semantic) && semantic.GoType != nil:

@@ -64,9 +64,10 @@ func TestWhatTheAPIServerCanSendIsNotMalformed(t *testing.T) {
 		require.NoError(t, err)
 		assert.True(t, utf8.ValidString(decoded.Object.JSON()), "protobuf would refuse it")
 	}
-	decoded, err := review.Decode([]byte(strings.Replace(body, `"HERE"`, strings.Repeat("[", 9999)+strings.Repeat("]", 9999), 1)))
-	require.ErrorIs(t, err, review.ErrTooDeep)
-	assert.NotEmpty(t, decoded.UID, "enough to deny it")
+	_, err := review.Decode([]byte(strings.Replace(body, `"HERE"`, strings.Repeat("[", 9999)+strings.Repeat("]", 9999), 1)))
+	var limit *review.LimitError
+	require.ErrorAs(t, err, &limit)
+	assert.NotEmpty(t, limit.Start.UID, "enough to deny it")
 }
 
 func answer(t *testing.T, name string, outcome *admit.Outcome) (answer admissionv1.AdmissionReview) {

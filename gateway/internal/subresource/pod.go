@@ -1,17 +1,20 @@
 package subresource
 
 import (
-	"errors"
+	"cmp"
 
 	"github.com/postern-dev/postern/decider/jsondoc"
 )
 
-// boundPod does what the API server does with a Binding.
+// boundPod does what the API server does with a Binding. That copies the labels too
+// since 1.35; to show them on older versions errs on the safe side.
 func boundPod(r Request) (*jsondoc.Node, error) {
 	pod := r.Parent.Clone()
 	err := pod.Set(jsondoc.NewString(r.Object.Get("target", "name").Text()), "spec", "nodeName")
-	for name, value := range r.Object.Get("metadata", "annotations").Members() {
-		err = errors.Join(err, pod.Set(value, "metadata", "annotations", name))
+	for _, field := range []string{"annotations", "labels"} {
+		for name, value := range r.Object.Get("metadata", field).Members() {
+			err = cmp.Or(err, pod.Set(value, "metadata", field, name))
+		}
 	}
 	return pod, err
 }
@@ -20,12 +23,10 @@ func boundPod(r Request) (*jsondoc.Node, error) {
 // or has otherwise. A Binding cannot remove one from the Pod.
 func takeAnnotations(r Request, edited *jsondoc.Node) (err error) {
 	wanted := edited.Get("metadata", "annotations")
-	for name := range r.Object.Get("metadata", "annotations").Members() {
-		err = errors.Join(err, mirror(r.Object, edited, "metadata", "annotations", name))
-	}
+	r.Object.Get("metadata", "annotations").DeleteMembers(func(name string, value *jsondoc.Node) bool { return !jsondoc.Equal(value, wanted.Get(name)) })
 	for name, value := range wanted.Members() {
 		if !jsondoc.Equal(value, r.Parent.Get("metadata", "annotations", name)) {
-			err = errors.Join(err, r.Object.Set(value, "metadata", "annotations", name))
+			err = cmp.Or(err, r.Object.Set(value, "metadata", "annotations", name))
 		}
 	}
 	return err
@@ -34,10 +35,10 @@ func takeAnnotations(r Request, edited *jsondoc.Node) (err error) {
 // takeNewEphemeralContainers leaves the older ones alone: they are immutable.
 func takeNewEphemeralContainers(r Request, edited *jsondoc.Node) (err error) {
 	list := jsondoc.Path{"spec", "ephemeralContainers"}
-	for _, container := range r.Object.Get(list...).Items() {
-		name := container.Get("name").Text()
-		if wanted := edited.Get(list...).Named(name); wanted != nil && r.Parent.Get(list...).Named(name) == nil {
-			err = errors.Join(err, container.Set(wanted))
+	wanted, older := edited.Get(list...).ByName(), r.Parent.Get(list...).ByName()
+	for name, container := range r.Object.Get(list...).ByName() {
+		if wanted[name] != nil && older[name] == nil {
+			err = cmp.Or(err, container.Set(wanted[name]))
 		}
 	}
 	return err
@@ -46,9 +47,10 @@ func takeNewEphemeralContainers(r Request, edited *jsondoc.Node) (err error) {
 func takeResources(r Request, edited *jsondoc.Node) error {
 	err := mirror(r.Object, edited, "spec", "resources")
 	for _, list := range []string{"containers", "initContainers"} {
-		for _, container := range r.Object.Get("spec", list).Items() {
-			if wanted := edited.Get("spec", list).Named(container.Get("name").Text()); wanted != nil {
-				err = errors.Join(err, mirror(container, wanted, "resources"))
+		wanted := edited.Get("spec", list).ByName()
+		for name, container := range r.Object.Get("spec", list).ByName() {
+			if wanted[name] != nil {
+				err = cmp.Or(err, mirror(container, wanted[name], "resources"))
 			}
 		}
 	}

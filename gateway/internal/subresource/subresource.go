@@ -84,13 +84,6 @@ func Find(name string) (Projection, bool) {
 	return Projection{}, false
 }
 
-// CarriesParent reports whether a subresource's requests hold the whole parent.
-// One that a later Kubernetes adds does not, so its parent is looked up.
-func CarriesParent(name string) bool {
-	projection, _ := Find(name)
-	return projection.CarriesParent
-}
-
 // Operation returns the only operation that requests for a subresource have, if it
 // is one of Kubernetes' own.
 func Operation(name string) (pb.Operation, bool) {

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,25 +17,37 @@ import (
 	"github.com/postern-dev/postern/gateway/internal/review"
 )
 
-// Reviews in flight are bounded by their bytes. Small ones have room of their own,
-// so that they are answered however many large ones wait.
+// Reviews in flight are bounded by weight, and take about four times that in memory.
+// Light ones have room of their own, so that they are answered however many heavy
+// ones wait.
 const (
-	smallReview = 256 << 10
-	smallRoom   = 64 << 20
-	largeRoom   = 64 << 20
+	lightReview = 512 << 10
+	lightRoom   = 32 << 20
+	heavyRoom   = 64 << 20
+	// readingRoom is for the bytes of heavy reviews that are not decoded yet.
+	readingRoom = 64 << 20
 	// minimumWeight stands for what a review holds beside its body.
-	minimumWeight = 16 << 10
+	minimumWeight = 8 << 10
+	// valueWeight is what a JSON value may come to beyond its text, once looked at.
+	valueWeight = 32
+	// trustedBytes are read before any room is taken, so that claiming a size and
+	// sending nothing keeps nobody out.
+	trustedBytes = 256 << 10
+	// envelopeBytes hold a review's uid and resource, which come first.
+	envelopeBytes = 4 << 10
 )
+
+var errOverloaded = &rejection{http.StatusServiceUnavailable, "the gateway is overloaded"}
 
 // bodies reads reviews within bounded memory.
 type bodies struct {
-	small, large *semaphore.Weighted
-	buffers      sync.Pool
+	light, heavy, reading *semaphore.Weighted
+	buffers               sync.Pool
 }
 
 func newBodies() *bodies {
 	return &bodies{
-		small: semaphore.NewWeighted(smallRoom), large: semaphore.NewWeighted(largeRoom),
+		light: semaphore.NewWeighted(lightRoom), heavy: semaphore.NewWeighted(heavyRoom), reading: semaphore.NewWeighted(readingRoom),
 		buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }},
 	}
 }
@@ -42,45 +55,57 @@ func newBodies() *bodies {
 // read decodes a review. It takes up room until release is called.
 func (b *bodies) read(ctx context.Context, call *fasthttp.RequestCtx) (_ *review.Review, release func(), err error) {
 	release = func() {}
-	body, size := call.RequestBodyStream(), call.Request.Header.ContentLength()
-	if body == nil {
-		return nil, release, errors.New("the body is empty")
-	} else if size > review.MaxSize {
-		return nil, release, tooLarge()
-	}
 	buffer := b.buffers.Get().(*bytes.Buffer)
 	defer b.recycle(buffer)
-
-	// The start is read on trust, so that claiming a size and sending nothing takes no room.
-	if err := readUpTo(smallReview+1, buffer, body); err != nil {
+	size := call.Request.Header.ContentLength() // negative if unknown
+	if size > review.MaxSize {
+		err := readUpTo(envelopeBytes, buffer, call)
+		return nil, release, cmp.Or(err, error(review.TooLarge(buffer.Bytes())))
+	}
+	if err := readUpTo(trustedBytes, buffer, call); err != nil {
 		return nil, release, err
 	}
-	room, weight := b.small, int64(max(buffer.Len(), minimumWeight))
-	if buffer.Len() > smallReview {
-		if room, weight = b.large, int64(size); size < 0 {
-			weight = review.MaxSize
+	if buffer.Len() == trustedBytes {
+		expected := int64(size)
+		if size < 0 {
+			expected = review.MaxSize
 		}
-	}
-	if !room.TryAcquire(weight) && (room == b.small || room.Acquire(ctx, weight) != nil) {
-		return nil, release, &rejection{http.StatusServiceUnavailable, "the gateway is overloaded"}
-	}
-	release = func() { room.Release(weight) }
-	if room == b.large {
+		if !take(ctx, b.reading, expected) {
+			return nil, release, errOverloaded
+		}
+		defer b.reading.Release(expected)
 		buffer.Grow(max(size-buffer.Len(), 0) + bytes.MinRead)
-		if err := errors.Join(call.Conn().SetReadDeadline(time.Now().Add(readTimeout)), readUpTo(review.MaxSize+1, buffer, body)); err != nil {
+		if err := errors.Join(call.Conn().SetReadDeadline(time.Now().Add(readTimeout)), readUpTo(review.MaxSize+1, buffer, call)); err != nil {
 			return nil, release, err
-		} else if buffer.Len() > review.MaxSize {
-			return nil, release, tooLarge()
 		}
 	}
-	if buffer.Len() < size {
+	if buffer.Len() > review.MaxSize {
+		return nil, release, review.TooLarge(buffer.Bytes()[:envelopeBytes])
+	} else if buffer.Len() < size {
 		return nil, release, errors.New("the body is shorter than its Content-Length")
 	}
+
+	room, weight := b.light, int64(max(buffer.Len()+valueWeight*bytes.Count(buffer.Bytes(), []byte(",")), minimumWeight))
+	if weight > lightReview {
+		room, weight = b.heavy, min(weight, heavyRoom)
+	}
+	if room == b.light && !room.TryAcquire(weight) || room == b.heavy && !take(ctx, room, weight) {
+		return nil, release, errOverloaded
+	}
 	decoded, err := review.Decode(buffer.Bytes())
-	return decoded, release, err
+	return decoded, func() { room.Release(weight) }, err
 }
 
-func readUpTo(total int, buffer *bytes.Buffer, body io.Reader) error {
+// take does not start the context's timer unless it has to wait.
+func take(ctx context.Context, room *semaphore.Weighted, weight int64) bool {
+	return room.TryAcquire(weight) || room.Acquire(ctx, weight) == nil
+}
+
+func readUpTo(total int, buffer *bytes.Buffer, call *fasthttp.RequestCtx) error {
+	body := call.RequestBodyStream()
+	if body == nil {
+		return errors.New("the body is empty")
+	}
 	if _, err := buffer.ReadFrom(io.LimitReader(body, int64(total-buffer.Len()))); err != nil {
 		return fmt.Errorf("reading the body: %w", err)
 	}
@@ -93,8 +118,4 @@ func (b *bodies) recycle(buffer *bytes.Buffer) {
 		buffer.Reset()
 		b.buffers.Put(buffer)
 	}
-}
-
-func tooLarge() error {
-	return &rejection{http.StatusRequestEntityTooLarge, fmt.Sprintf("the review is larger than %d MiB", review.MaxSize>>20)}
 }

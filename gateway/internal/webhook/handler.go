@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
@@ -86,8 +88,9 @@ func (h *Handler) answer(ctx context.Context, call *fasthttp.RequestCtx, path st
 	defer release()
 
 	var outcome *admit.Outcome
-	if errors.Is(err, review.ErrTooDeep) && request != nil {
-		outcome, err = &admit.Outcome{Refusal: &admit.Refusal{Code: admit.Forbidden, Message: err.Error()}}, nil
+	if limit, ok := errors.AsType[*review.LimitError](err); ok {
+		request = limit.Start
+		outcome, err = refuse(call, limit, seating)
 	} else if err == nil {
 		request.Filtered, request.TraceContext = seating.Registered, telemetry.TraceContext(ctx)
 		outcome, err = h.pipeline.Admit(ctx, &request.Request, seating.Phase, seating.For(request.Resource.GetResource()))
@@ -97,6 +100,18 @@ func (h *Handler) answer(ctx context.Context, call *fasthttp.RequestCtx, path st
 	}
 	answer, err = request.Answer(outcome)
 	return answer, outcome, err
+}
+
+// refuse answers a review that is past a limit. An HTTP error leaves it to the webhook's
+// failure policy, which is right unless it would let the review past an enforcing decider.
+func refuse(call *fasthttp.RequestCtx, limit *review.LimitError, seating *register.Seating) (*admit.Outcome, error) {
+	failsOpen := func(seat admit.Seat) bool { return seat.Enforces() && !seat.FailsClosed() }
+	if limit.Start == nil || !slices.ContainsFunc(seating.For(limit.Start.Resource.GetResource()), failsOpen) {
+		return nil, &rejection{http.StatusRequestEntityTooLarge, limit.Error()}
+	}
+	// A sender that cannot finish would not read the answer. The read timeout bounds this.
+	_, _ = io.Copy(io.Discard, call.RequestBodyStream())
+	return &admit.Outcome{Refusal: &admit.Refusal{Code: admit.Forbidden, Message: limit.Error()}}, nil
 }
 
 // seating never takes an unknown path for one without deciders: it may belong to a

@@ -140,35 +140,43 @@ func TestOnlyAReviewOnAKnownPathGetsAVerdict(t *testing.T) {
 	assert.Equal(t, "malformed AdmissionReview: request.uid is not a string\n", malformed.text)
 }
 
-func TestSizeAndDepthLimits(t *testing.T) {
-	g := start(t, onPods(t, "guard", admittest.Allow(), "failurePolicy: Ignore"))
-	unsized := func(body io.Reader) io.Reader { return io.MultiReader(body) }
-	assert.True(t, g.post("/validate", pod(t, strings.Repeat("x", review.MaxSize-20<<10))).response("allowed").IsTrue())
-	assert.True(t, g.post("/validate", unsized(pod(t, strings.Repeat("x", 1<<20)))).response("allowed").IsTrue())
-	assert.Equal(t, http.StatusRequestEntityTooLarge, g.post("/validate", unsized(strings.NewReader(strings.Repeat(" ", review.MaxSize+1)))).status)
+func TestSizeAndDepthAreNoWayPastAnEnforcingDecider(t *testing.T) {
+	padded := func(size int) string {
+		body, err := io.ReadAll(pod(t, "HERE"))
+		require.NoError(t, err)
+		return strings.Replace(string(body), "HERE", strings.Repeat("x", size), 1)
+	}
+	large, deep := padded(review.MaxSize), strings.Replace(padded(0), `"note":`, `"note":`+strings.Repeat("[", 1<<20), 1)
+	unsized := func(body string) io.Reader { return io.MultiReader(strings.NewReader(body)) }
 
+	g := start(t, onPods(t, "guard", admittest.Allow(), "failurePolicy: Ignore"))
+	assert.True(t, g.post("/validate", strings.NewReader(padded(review.MaxSize-20<<10))).response("allowed").IsTrue())
+	assert.True(t, g.post("/validate", unsized(padded(1<<20))).response("allowed").IsTrue())
+	assert.Contains(t, g.post("/validate", strings.NewReader(large)).response("status", "message").Text(), "larger than 40 MiB")
+	assert.Contains(t, g.post("/validate", unsized(large)).response("status", "message").Text(), "larger than 40 MiB")
+	assert.Contains(t, g.post("/validate", unsized(deep)).response("status", "message").Text(), "nested more than")
+
+	// Here the webhook's failure policy does what the Deciders want.
+	g = start(t, onPods(t, "closed", admittest.Allow()), onPods(t, "warns", admittest.Allow(), "mode: Warn", "failurePolicy: Ignore"))
+	assert.Equal(t, http.StatusRequestEntityTooLarge, g.post("/validate", unsized(deep)).status)
 	answer := make([]byte, len("HTTP/1.1 413"))
 	_, err := io.ReadFull(g.begin(review.MaxSize+1, 16<<10), answer)
 	require.NoError(t, err)
 	assert.Equal(t, "HTTP/1.1 413", string(answer), "before the rest is sent")
-
-	body := admittest.Recorded(t, "pods.CREATE").Set("/object/deep", `"HERE"`).Review.JSON()
-	deep := g.post("/validate", strings.NewReader(strings.Replace(body, `"HERE"`, strings.Repeat("[", 1<<20), 1)))
-	assert.Contains(t, deep.response("status", "message").Text(), "nested more than")
 }
 
 func TestSlowSendersKeepNoSmallReviewOut(t *testing.T) {
 	g := start(t, onPods(t, "guard", admittest.Allow()))
 	for range 300 {
-		g.begin(smallReview, 10)
+		g.begin(trustedBytes, 10)
 	}
 	var large []*tls.Conn
 	for range 3 {
-		large = append(large, g.begin(largeRoom/2, smallReview+10))
+		large = append(large, g.begin(readingRoom/2, trustedBytes+10))
 	}
 	assert.True(t, g.post("/validate", pod(t, "")).response("allowed").IsTrue())
 
-	big := strings.Repeat("x", smallReview+1024)
+	big := strings.Repeat("x", trustedBytes+1024)
 	require.Eventually(t, func() bool {
 		return g.post("/validate?timeout=1s", pod(t, big)).status == http.StatusServiceUnavailable
 	}, time.Minute, time.Millisecond)
