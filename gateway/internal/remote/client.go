@@ -133,8 +133,6 @@ func (c *Client) describe(ctx context.Context, err error, size int64) error {
 		return ctx.Err()
 	case expired(ctx) || s.Code() == codes.DeadlineExceeded:
 		return ErrTimeout
-	case s.Code() == codes.Unavailable && strings.Contains(s.Message(), "connection error: "):
-		return fmt.Errorf("%w: %s", ErrUnreachable, s.Message()) // gRPC's words
 	case s.Code() == codes.Unavailable:
 		return &admit.PrivateError{Public: ErrUnreachable, Detail: s.Message()}
 	}

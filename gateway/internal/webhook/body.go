@@ -18,87 +18,93 @@ import (
 )
 
 // Reviews in flight are bounded by weight, and take about four times that in memory.
-// Light ones have room of their own, so that they are answered however many heavy
-// ones wait.
 const (
 	lightReview = 512 << 10
 	lightRoom   = 32 << 20
 	heavyRoom   = 64 << 20
-	// readingRoom is for the bytes of heavy reviews that are not decoded yet.
-	readingRoom = 64 << 20
 	// minimumWeight stands for what a review holds beside its body.
 	minimumWeight = 8 << 10
 	// valueWeight is what a JSON value may come to beyond its text, once looked at.
 	valueWeight = 32
-	// trustedBytes are read before any room is taken, so that claiming a size and
-	// sending nothing keeps nobody out.
-	trustedBytes = 256 << 10
+	// trustedBytes are read before any room is taken, so that slow senders cannot keep
+	// out the usual review.
+	trustedBytes = 16 << 10
 	// envelopeBytes hold a review's uid and resource, which come first.
 	envelopeBytes = 4 << 10
 )
 
-var errOverloaded = &rejection{http.StatusServiceUnavailable, "the gateway is overloaded"}
+// room lets light reviews in apart, so that they are answered however many heavy ones wait.
+type room struct{ light, heavy *semaphore.Weighted }
+
+func newRoom() room { return room{semaphore.NewWeighted(lightRoom), semaphore.NewWeighted(heavyRoom)} }
+
+// take sheds a light review at once if there is no room. A heavy one may wait.
+func (r room) take(ctx context.Context, size int) (release func(), err error) {
+	part, weight := r.light, int64(min(size, heavyRoom))
+	if weight > lightReview {
+		part = r.heavy
+	}
+	if !part.TryAcquire(weight) && (part == r.light || part.Acquire(ctx, weight) != nil) {
+		return nil, &rejection{http.StatusServiceUnavailable, "the gateway is overloaded"}
+	}
+	return func() { part.Release(weight) }, nil
+}
 
 // bodies reads reviews within bounded memory.
 type bodies struct {
-	light, heavy, reading *semaphore.Weighted
-	buffers               sync.Pool
+	arriving, decoded room
+	buffers           sync.Pool
 }
 
 func newBodies() *bodies {
-	return &bodies{
-		light: semaphore.NewWeighted(lightRoom), heavy: semaphore.NewWeighted(heavyRoom), reading: semaphore.NewWeighted(readingRoom),
-		buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }},
-	}
+	return &bodies{arriving: newRoom(), decoded: newRoom(), buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}}
 }
 
-// read decodes a review. It takes up room until release is called.
+// read decodes a review. Unless it fails, that takes up room until release is called.
 func (b *bodies) read(ctx context.Context, call *fasthttp.RequestCtx) (_ *review.Review, release func(), err error) {
-	release = func() {}
 	buffer := b.buffers.Get().(*bytes.Buffer)
 	defer b.recycle(buffer)
 	size := call.Request.Header.ContentLength() // negative if unknown
 	if size > review.MaxSize {
 		err := readUpTo(envelopeBytes, buffer, call)
-		return nil, release, cmp.Or(err, error(review.TooLarge(buffer.Bytes())))
+		return nil, nil, cmp.Or(err, error(review.TooLarge(buffer.Bytes())))
 	}
 	if err := readUpTo(trustedBytes, buffer, call); err != nil {
-		return nil, release, err
+		return nil, nil, err
 	}
 	if buffer.Len() == trustedBytes {
-		expected := int64(size)
-		if size < 0 {
-			expected = review.MaxSize
+		arrived, err := b.arriving.take(ctx, cmp.Or(max(size, 0), review.MaxSize))
+		if err != nil {
+			return nil, nil, err
 		}
-		if !take(ctx, b.reading, expected) {
-			return nil, release, errOverloaded
-		}
-		defer b.reading.Release(expected)
-		buffer.Grow(max(size-buffer.Len(), 0) + bytes.MinRead)
-		if err := errors.Join(call.Conn().SetReadDeadline(time.Now().Add(readTimeout)), readUpTo(review.MaxSize+1, buffer, call)); err != nil {
-			return nil, release, err
+		defer arrived()
+		if err := readRest(size, buffer, call); err != nil {
+			return nil, nil, err
 		}
 	}
-	if buffer.Len() > review.MaxSize {
-		return nil, release, review.TooLarge(buffer.Bytes()[:envelopeBytes])
-	} else if buffer.Len() < size {
-		return nil, release, errors.New("the body is shorter than its Content-Length")
+	if buffer.Len() < size {
+		return nil, nil, errors.New("the body is shorter than its Content-Length")
 	}
-
-	room, weight := b.light, int64(max(buffer.Len()+valueWeight*bytes.Count(buffer.Bytes(), []byte(",")), minimumWeight))
-	if weight > lightReview {
-		room, weight = b.heavy, min(weight, heavyRoom)
-	}
-	if room == b.light && !room.TryAcquire(weight) || room == b.heavy && !take(ctx, room, weight) {
-		return nil, release, errOverloaded
+	weight := buffer.Len() + valueWeight*bytes.Count(buffer.Bytes(), []byte(","))
+	if release, err = b.decoded.take(ctx, max(weight, minimumWeight)); err != nil {
+		return nil, nil, err
 	}
 	decoded, err := review.Decode(buffer.Bytes())
-	return decoded, func() { room.Release(weight) }, err
+	if err != nil {
+		release()
+		return nil, nil, err
+	}
+	return decoded, release, nil
 }
 
-// take does not start the context's timer unless it has to wait.
-func take(ctx context.Context, room *semaphore.Weighted, weight int64) bool {
-	return room.TryAcquire(weight) || room.Acquire(ctx, weight) == nil
+func readRest(size int, buffer *bytes.Buffer, call *fasthttp.RequestCtx) error {
+	buffer.Grow(max(size-buffer.Len(), 0) + bytes.MinRead)
+	// Anew, because the wait for room was not the sender's doing.
+	err := errors.Join(call.Conn().SetReadDeadline(time.Now().Add(readTimeout)), readUpTo(review.MaxSize+1, buffer, call))
+	if err == nil && buffer.Len() > review.MaxSize {
+		return review.TooLarge(buffer.Bytes()[:envelopeBytes])
+	}
+	return err
 }
 
 func readUpTo(total int, buffer *bytes.Buffer, call *fasthttp.RequestCtx) error {

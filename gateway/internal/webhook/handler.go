@@ -85,13 +85,12 @@ func (h *Handler) answer(ctx context.Context, call *fasthttp.RequestCtx, path st
 		return nil, nil, err
 	}
 	request, release, err := h.bodies.read(ctx, call)
-	defer release()
-
 	var outcome *admit.Outcome
 	if limit, ok := errors.AsType[*review.LimitError](err); ok {
 		request = limit.Start
 		outcome, err = refuse(call, limit, seating)
 	} else if err == nil {
+		defer release()
 		request.Filtered, request.TraceContext = seating.Registered, telemetry.TraceContext(ctx)
 		outcome, err = h.pipeline.Admit(ctx, &request.Request, seating.Phase, seating.For(request.Resource.GetResource()))
 	}

@@ -168,15 +168,15 @@ func TestSizeAndDepthAreNoWayPastAnEnforcingDecider(t *testing.T) {
 func TestSlowSendersKeepNoSmallReviewOut(t *testing.T) {
 	g := start(t, onPods(t, "guard", admittest.Allow()))
 	for range 300 {
-		g.begin(trustedBytes, 10)
+		g.begin(lightReview, trustedBytes+10)
 	}
 	var large []*tls.Conn
 	for range 3 {
-		large = append(large, g.begin(readingRoom/2, trustedBytes+10))
+		large = append(large, g.begin(heavyRoom/2, trustedBytes+10))
 	}
 	assert.True(t, g.post("/validate", pod(t, "")).response("allowed").IsTrue())
 
-	big := strings.Repeat("x", trustedBytes+1024)
+	big := strings.Repeat("x", lightReview)
 	require.Eventually(t, func() bool {
 		return g.post("/validate?timeout=1s", pod(t, big)).status == http.StatusServiceUnavailable
 	}, time.Minute, time.Millisecond)
