@@ -1,0 +1,146 @@
+package faults_test
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// dial offers both versions of HTTP, as the API server may.
+func (e *env) dial(g gateway) *tls.Conn {
+	config := g.Client.Transport.(*http.Transport).TLSClientConfig.Clone()
+	config.NextProtos = []string{"h2", "http/1.1"}
+	conn, err := tls.Dial("tcp", g.WebhookAddr, config)
+	require.NoError(e, err)
+	e.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+// beginReview announces a review of some size, and sends its start.
+func (e *env) beginReview(g gateway, path string, size int, start []byte) net.Conn {
+	conn := e.dial(g)
+	e.ok(fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: postern\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", path, size, start))
+	return conn
+}
+
+const stillOpen = "the connection is still open"
+
+// readAll returns what arrives until the gateway hangs up, or else stillOpen.
+func readAll(conn net.Conn) string {
+	_ = conn.SetReadDeadline(time.Now().Add(patience)) // fails only if it is closed, as the read then does
+	text, err := io.ReadAll(conn)
+	if os.IsTimeout(err) {
+		return stillOpen
+	}
+	return string(text)
+}
+
+func TestSlowCallersAreHungUpOn(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	e.declare("open", on("CREATE", "configmaps"), e.serve(always(allow())))
+	g := e.start(unregistered)
+	small, large := e.creation(configMap("{}")), e.creation(configMap(`{"a":"`+strings.Repeat("x", 28e6)+`"}`))
+	drip := func(conn net.Conn) net.Conn {
+		go func() {
+			for err := error(nil); err == nil; time.Sleep(200 * time.Millisecond) { // until either side closes
+				_, err = conn.Write([]byte("x"))
+			}
+		}()
+		return conn
+	}
+	silent, err := net.Dial("tcp", g.WebhookAddr)
+	require.NoError(t, err)
+	defer silent.Close()
+	headers := e.dial(g)
+	e.ok(io.WriteString(headers, "POST /validate HTTP/1.1\r\nEndless: "))
+
+	var callers sync.WaitGroup
+	for name, conn := range map[string]net.Conn{
+		"no handshake":          silent,
+		"no request":            e.dial(g),
+		"dripping headers":      drip(headers),
+		"a stalled small body":  e.beginReview(g, "/validate", len(small), small[:len(small)-1]),
+		"a dripping small body": drip(e.beginReview(g, "/validate", 100_000, large[:1000])),
+		"a stalled large body":  e.beginReview(g, "/validate", len(large), large[:300_000]),
+		"a dripping large body": drip(e.beginReview(g, "/validate", len(large), large[:300_000])),
+	} {
+		callers.Go(func() { assert.NotRegexp(t, stillOpen+`|"allowed"`, readAll(conn), name) })
+	}
+	assert.Equal(t, allowed, outcome(g.ask(t.Context(), "/validate", small)))
+	callers.Wait()
+
+	assert.Equal(t, allowed, outcome(g.ask(t.Context(), "/validate", large)), "their room is free again")
+}
+
+func TestCallersThatGoAwayLeaveNothingBehind(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	called := make(chan struct{})
+	e.declare("open", on("CREATE", "configmaps"), e.serve(always(allow())))
+	e.declare("hanging", on("CREATE", "configmaps"), onlyFor("hanging"), "timeout: 5s", e.serve(func(ctx context.Context, req *request) (*response, error) {
+		select {
+		case called <- struct{}{}:
+		case <-ctx.Done():
+		}
+		return hang(ctx, req)
+	}))
+	g := e.start(unregistered)
+	idle := g.goroutines(t)
+	waiting, large := e.creation(configMap("{}", "for=hanging")), e.creation(configMap(`{"a":"`+strings.Repeat("x", 28e6)+`"}`))
+
+	for range sized(20, 300) {
+		e.dial(g).Close()
+		e.beginReview(g, "/validate", len(waiting), waiting[:100]).Close()
+		e.beginReview(g, "/validate", len(large), large[:300_000]).Close()
+		conn := e.beginReview(g, "/validate", len(waiting), waiting)
+		e.await(called)
+		conn.Close()
+	}
+
+	assert.Equal(t, allowed, outcome(g.ask(t.Context(), "/validate", large)), "their room is free again")
+	e.awaitGoroutines(g, idle+5) // it has connected to the deciders since
+	e.assertFits("the gateway", g.Process, chart.container)
+}
+
+func (e *env) await(event <-chan struct{}) {
+	e.Helper()
+	select {
+	case <-event:
+	case <-time.After(patience):
+		require.FailNow(e, "nothing happened in "+patience.String())
+	}
+}
+
+// Over HTTP/2, or over connections that last for ever, one replica would take all the load.
+func TestACallerCannotStickToOneReplica(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	e.declare("open", on("CREATE", "configmaps"), e.serve(always(allow())))
+	g := e.start(unregistered)
+	assert.NotEqual(t, "h2", e.dial(g).ConnectionState().NegotiatedProtocol)
+	if !soaking() {
+		return // a connection may last five minutes
+	}
+
+	dialed := make(chan struct{}, 2)
+	g.Client.Transport.(*http.Transport).DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		dialed <- struct{}{}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+	for deadline := time.Now().Add(5*time.Minute + patience); len(dialed) < 2; time.Sleep(time.Second) {
+		require.True(t, time.Now().Before(deadline), "a busy connection is never closed")
+		require.Equal(t, allowed, outcome(g.ask(t.Context(), "/validate", e.creation(configMap("{}")))))
+	}
+}
