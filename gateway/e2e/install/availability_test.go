@@ -128,15 +128,15 @@ func rotate(c cluster, team *team, newPath func(round int)) {
 		case string(data["current-webhook-ca.crt"]) == string(oldCA):
 			stage = "old CA signs"
 		}
-		toGateway, toDecider := c.service.connections(), team.service.connections()
+		toGateway, toDecider := c.service.Connections(), team.service.Connections()
 		newPath(round)
 		c.roll(team)
 		c.eventually(func(t *assert.CollectT) {
-			assert.Greater(t, c.service.connections(), toGateway)
-			assert.Greater(t, team.service.connections(), toDecider)
+			assert.Greater(t, c.service.Connections(), toGateway)
+			assert.Greater(t, team.service.Connections(), toDecider)
 		})
 		w.carryOn()
-		connections[stage] = [2]int{connections[stage][0] + c.service.connections() - toGateway, connections[stage][1] + team.service.connections() - toDecider}
+		connections[stage] = [2]int{connections[stage][0] + c.service.Connections() - toGateway, connections[stage][1] + team.service.Connections() - toDecider}
 	}
 	c.t.Log("new connections to the gateway and to the decider:", connections)
 

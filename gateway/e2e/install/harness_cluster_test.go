@@ -3,6 +3,7 @@ package install_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,6 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/postern-dev/postern/gateway/internal/roster"
+	"github.com/postern-dev/postern/gateway/internal/testbed"
 	"github.com/postern-dev/postern/gateway/internal/testbed/controlplane"
 )
 
@@ -43,7 +45,7 @@ type shared struct {
 	plane    *controlplane.ControlPlane
 	admin    kubernetes.Interface
 	dynamic  dynamic.Interface
-	service  *balancer
+	service  *testbed.Balancer
 	replicas []*replica // those that run
 	written  atomic.Int64
 }
@@ -98,7 +100,7 @@ func (c cluster) upgrade(helmFlags ...string) {
 func (c cluster) helm(verb string, flags []string) {
 	c.t.Helper()
 	c.sh(fmt.Sprintf("helm %s postern deploy/charts/postern -n %s --set settings.service-port=%s,settings.cert-overlap=5s,shutdownDelaySeconds=3 %s",
-		verb, home, c.service.port(), strings.Join(flags, " ")))
+		verb, home, c.service.Port(), strings.Join(flags, " ")))
 }
 
 // leadToLoopback has a Service's callers dial its port on this machine.
@@ -171,4 +173,11 @@ func readFile(t *testing.T, path string) string {
 	text, err := os.ReadFile(path)
 	require.NoError(t, err)
 	return string(text)
+}
+
+func newBalancer(t *testing.T) *testbed.Balancer {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { listener.Close() })
+	return testbed.NewBalancer(listener)
 }

@@ -42,11 +42,11 @@ func (c cluster) start() *replica {
 	require.NoError(c.t, err)
 	c.owner.Cleanup(r.Kill)
 
-	c.service.set(r.WebhookAddr, true)
+	c.service.Set(r.WebhookAddr, true)
 	r.stopProbing = c.repeat(endpointLag, func(ctx context.Context) {
 		ready := r.Ready(ctx) == nil
 		time.Sleep(endpointLag)
-		c.service.set(r.WebhookAddr, ready)
+		c.service.Set(r.WebhookAddr, ready)
 	})
 	c.replicas = append(c.replicas, r)
 	return r
@@ -79,7 +79,7 @@ func (c cluster) kill(replicas ...*replica) {
 // withdraw leaves a replica running, with no traffic.
 func (c cluster) withdraw(r *replica) {
 	r.stopProbing()
-	c.service.sever(r.WebhookAddr)
+	c.service.Sever(r.WebhookAddr)
 }
 
 // leader waits for a running replica to have taken the Lease.

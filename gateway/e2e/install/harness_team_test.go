@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/postern-dev/postern/decider"
+	"github.com/postern-dev/postern/gateway/internal/testbed"
 )
 
 // forbiddenLabel names the Decider that must refuse an object.
@@ -91,7 +92,7 @@ func (c cluster) serveIn(sandbox *sandbox, address string) *server {
 
 // team is a decider with mutual TLS whose Service leads to loopback.
 type team struct {
-	service *balancer
+	service *testbed.Balancer
 	server  *server
 	// sandbox passes from one replica to the next, so a new one too may have stale files.
 	sandbox *sandbox
@@ -102,9 +103,9 @@ type team struct {
 func (c cluster) newTeam() *team {
 	c.t.Helper()
 	service := newBalancer(c.t)
-	c.installTeam("port: " + service.port())
+	c.installTeam("port: " + service.Port())
 	c.leadToLoopback(db, "guard")
-	t := &team{service: service, sandbox: c.newSandbox(db, "guard"), endpoint: fmt.Sprintf("endpoint: {service: {namespace: %s, name: guard, port: %s}}", db, service.port())}
+	t := &team{service: service, sandbox: c.newSandbox(db, "guard"), endpoint: fmt.Sprintf("endpoint: {service: {namespace: %s, name: guard, port: %s}}", db, service.Port())}
 	c.roll(t)
 	return t
 }
@@ -114,9 +115,9 @@ func (c cluster) roll(t *team) {
 	c.t.Helper()
 	old := t.server
 	t.server = c.serveIn(t.sandbox, "127.0.0.1:0")
-	t.service.set(t.server.address, true)
+	t.service.Set(t.server.address, true)
 	if old != nil {
-		t.service.set(old.address, false)
+		t.service.Set(old.address, false)
 		time.Sleep(endpointLag) // the chart's preStop
 		old.stop()
 	}
