@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -23,8 +24,12 @@ const (
 	maxCalls     = 512
 	maxBytes     = 96 << 20
 	hangingShare = 32
+	// usualResponse is the largest answer that a call takes at once. Nothing bounds how
+	// many arrive together, so a larger one is asked for again, in turn.
+	// The two limits are odd, so that no server's own is mistaken for them.
+	usualResponse = 1<<20 + 1
 	// maxResponse has room for the largest patch, and warnings.
-	maxResponse = admit.MaxPatchBytes + 1<<20
+	maxResponse = admit.MaxPatchBytes + usualResponse
 	// unaryPeriod is how long a server without a sound DecideStream is not asked for it again.
 	unaryPeriod = time.Minute
 )
@@ -43,6 +48,7 @@ type Client struct {
 	repeatable   bool
 	calls, bytes atomic.Int64 // in flight
 	answers      atomic.Uint64
+	largeAnswers chan struct{}
 	hanging      atomic.Bool
 	unaryUntil   atomic.Int64 // in Unix seconds
 }
@@ -79,7 +85,7 @@ func (c *Client) send(ctx context.Context, request *pb.DecisionRequest) (*pb.Dec
 	if _, limited := ctx.Deadline(); !c.repeatable || !limited {
 		// On a pooled stream that its server has just ended, nobody knows whether the
 		// request was handled. For a unary call gRPC does know, and resends if it was not.
-		return unary(ctx, request)
+		return unary(ctx, request, grpc.MaxCallRecvMsgSize(maxResponse))
 	}
 	var response *pb.DecisionResponse
 	var err error
@@ -94,9 +100,23 @@ func (c *Client) send(ctx context.Context, request *pb.DecisionRequest) (*pb.Dec
 	}
 	// A replica that is going away is not picked again. gRPC's C core says Canceled.
 	if code := status.Code(err); (code == codes.Unavailable || code == codes.Canceled) && !expired(ctx) {
-		return unary(ctx, request)
+		response, err = unary(ctx, request)
 	}
-	return response, err
+	if !exceeds(status.Convert(err), usualResponse) {
+		return response, err
+	}
+	select {
+	case c.largeAnswers <- struct{}{}:
+		defer func() { <-c.largeAnswers }()
+		return unary(ctx, request, grpc.MaxCallRecvMsgSize(maxResponse))
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// exceeds reports whether the gateway has refused an answer at one of its limits.
+func exceeds(s *status.Status, limit int) bool {
+	return s.Code() == codes.ResourceExhausted && strings.HasSuffix(s.Message(), fmt.Sprintf("vs. %d)", limit))
 }
 
 // expired does not wait for the context's own timer: a stream's may fire first.
@@ -146,8 +166,8 @@ func isTooLarge(s *status.Status, size int64) bool {
 		return false
 	}
 	message := strings.ToLower(s.Message())
-	if strings.Contains(message, "received message") && strings.Contains(message, fmt.Sprintf("vs. %d", maxResponse)) {
-		return false // the gateway's own limit, so this is about the answer
+	if exceeds(s, maxResponse) {
+		return false
 	}
 	// The wordings of the Go, C, Node, Java and Rust servers.
 	return size > 1<<20 || slices.ContainsFunc([]string{"larger than max", "exceeds maximum size", "too large"}, func(wording string) bool {

@@ -105,7 +105,7 @@ func (p *Pool) dialOptions() []grpc.DialOption {
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 6 * time.Minute, Timeout: 5 * time.Second}),
 		grpc.WithStaticStreamWindowSize(flowWindow),
 		grpc.WithStaticConnWindowSize(4 * flowWindow),
-		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(p.codec), grpc.MaxCallRecvMsgSize(maxResponse), grpc.MaxCallSendMsgSize(decider.MaxMessageSize)),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(p.codec), grpc.MaxCallRecvMsgSize(usualResponse), grpc.MaxCallSendMsgSize(decider.MaxMessageSize)),
 	}
 }
 

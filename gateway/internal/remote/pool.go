@@ -59,7 +59,7 @@ func (p *Pool) Client(spec *v1alpha1.DeciderSpec) *Client {
 		}
 		p.connections[key] = c
 	}
-	return &Client{connection: p.connections[key], repeatable: spec.SideEffects == v1alpha1.None}
+	return &Client{connection: p.connections[key], largeAnswers: make(chan struct{}, 2), repeatable: spec.SideEffects == v1alpha1.None}
 }
 
 // Keep closes, after a while, the connections that none of these deciders uses.

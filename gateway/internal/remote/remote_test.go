@@ -258,6 +258,8 @@ func TestSize(t *testing.T) {
 		assert.ErrorIs(t, call(stock, patience, sized(5<<20)), admit.ErrTooLarge, "gRPC's default limit")
 		tiny := connect(t, (&server{unaryOnly: unaryOnly}).start(t, grpc.MaxRecvMsgSize(100)).address, v1alpha1.None)
 		assert.ErrorIs(t, call(tiny, patience, sized(200)), admit.ErrTooLarge)
+		alike := connect(t, (&server{unaryOnly: unaryOnly}).start(t, grpc.MaxRecvMsgSize(1<<20)).address, v1alpha1.None)
+		assert.ErrorIs(t, call(alike, patience, sized(usualResponse)), admit.ErrTooLarge)
 	}
 	roomy := connect(t, new(server).start(t, grpc.MaxRecvMsgSize(decider.MaxMessageSize)).address, v1alpha1.None)
 	assert.NoError(t, call(roomy, patience, sized(decider.MaxMessageSize-100)))
@@ -269,6 +271,13 @@ func TestSize(t *testing.T) {
 	err := ask(connect(t, busy.address, v1alpha1.None), "a")
 	assert.ErrorContains(t, err, "ResourceExhausted")
 	assert.NotErrorIs(t, err, admit.ErrTooLarge)
+}
+
+func TestLargeAnswerArrives(t *testing.T) {
+	for _, sideEffects := range []v1alpha1.SideEffects{v1alpha1.None, v1alpha1.Some} {
+		s := new(server).start(t, grpc.MaxRecvMsgSize(decider.MaxMessageSize))
+		assert.NoError(t, ask(connect(t, s.address, sideEffects), strings.Repeat("x", maxResponse-100)))
+	}
 }
 
 func TestHugeAnswerIsAFailureNotADenial(t *testing.T) {
