@@ -89,16 +89,17 @@ func TestCallersThatGoAwayLeaveNothingBehind(t *testing.T) {
 	e := newEnv(t)
 	called := make(chan struct{})
 	e.declare("open", on("CREATE", "configmaps"), e.serve(always(allow())))
-	e.declare("hanging", on("CREATE", "configmaps"), onlyFor("hanging"), "timeout: 5s", e.serve(func(ctx context.Context, req *request) (*response, error) {
+	e.declare("slow", on("CREATE", "configmaps"), onlyFor("slow"), "timeout: 20s", e.serve(func(ctx context.Context, _ *request) (*response, error) {
 		select {
 		case called <- struct{}{}:
 		case <-ctx.Done():
 		}
-		return hang(ctx, req)
+		time.Sleep(time.Second) // the caller is long gone by then
+		return allow(), nil
 	}))
 	g := e.start(unregistered)
 	idle := g.goroutines(t)
-	waiting, large := e.creation(configMap("{}", "for=hanging")), e.creation(configMap(`{"a":"`+strings.Repeat("x", 28e6)+`"}`))
+	waiting, large := e.creation(configMap("{}", "for=slow")), e.creation(configMap(`{"a":"`+strings.Repeat("x", 28e6)+`"}`))
 
 	for range sized(20, 300) {
 		e.dial(g).Close()

@@ -57,7 +57,7 @@ func TestAReviewPastALimitIsRefused(t *testing.T) {
 	e.step("size", func(e *env) {
 		together(func() {
 			// The gateway does not wait for the body, so little of it needs to be sent.
-			assert.Regexp(e, "(?s) 413 .*larger than 40 MiB", readAll(e.beginReview(g, "/mutate", len(tooLarge), tooLarge[:mebibyte/16])))
+			assert.Regexp(e, "(?s) 413 .*larger than 40 MiB", readAll(e.beginReview(g, "/mutate", len(tooLarge), tooLarge[:8<<10])))
 		})
 		assert.Regexp(e, "^denied 403: .*larger than 40 MiB", outcome(g.ask(e.Context(), "/validate", tooLarge)))
 	})

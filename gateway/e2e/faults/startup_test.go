@@ -178,3 +178,18 @@ func TestAGatewayKilledWhileRotatingIsRecoveredFrom(t *testing.T) {
 	}
 	t.Logf("measured: %d kills among the %d writes of a rotation", len(points), writes)
 }
+
+func TestAGatewayStartsThroughAHiccupOfTheAPIServer(t *testing.T) {
+	t.Parallel()
+	s := newSuccession(t)
+	var requests atomic.Int64
+	s.proxy.inject(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		if strings.Contains(r.URL.Path, "/secrets") && requests.Add(1) <= 2 {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		apiServer.ServeHTTP(w, r)
+	})
+	s.start(s.flags...)
+	assert.Greater(t, requests.Load(), int64(2))
+}

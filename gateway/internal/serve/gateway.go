@@ -2,10 +2,17 @@ package serve
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/postern-dev/postern/gateway/internal/admit"
 	"github.com/postern-dev/postern/gateway/internal/certs"
@@ -48,11 +55,11 @@ func assemble(ctx context.Context, s *Settings, log *slog.Logger) (g *gateway, e
 	if err != nil {
 		return nil, err
 	}
-	g.certificates, err = certs.Open(ctx, certs.Options{
+	certificates := certs.Options{
 		Hosts: s.hosts(), Secret: certs.Secret{Client: g.client, Namespace: s.Namespace, Name: s.CertSecret},
 		Files: s.CertFiles, ClientCAFile: s.ClientCAFile, Overlap: s.CertOverlap, Log: log,
-	})
-	if err != nil {
+	}
+	if err := patiently(func() (err error) { g.certificates, err = certs.Open(ctx, certificates); return err }); err != nil {
 		return nil, err
 	}
 	g.telemetry.WatchCertificates(g.certificates.Expiry)
@@ -113,8 +120,18 @@ func (g *gateway) followDeciders(ctx context.Context) error {
 	if s.Deciders != "" {
 		return roster.FollowFiles(ctx, s.Deciders, apply, g.log)
 	}
-	var err error
 	reporter.Dynamic, g.duties = g.live.Dynamic, append(g.duties, reporter.Run)
-	reporter.Deciders, err = roster.FollowCluster(ctx, g.live.Dynamic, apply, g.log)
-	return err
+	return patiently(func() (err error) {
+		reporter.Deciders, err = roster.FollowCluster(ctx, g.live.Dynamic, apply, g.log)
+		return err
+	})
+}
+
+// patiently sits out a few seconds of an API server's trouble, which would otherwise
+// cost the Pod a restart and its back-off.
+func patiently(step func() error) error {
+	return retry.OnError(wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 6}, func(err error) bool {
+		status, answered := errors.AsType[*apierrors.StatusError](err)
+		return answered && status.ErrStatus.Code >= http.StatusInternalServerError || utilnet.IsConnectionRefused(err) || utilnet.IsConnectionReset(err)
+	}, step)
 }

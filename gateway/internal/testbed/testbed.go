@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"time"
 )
 
 // Root returns the top of the checkout that holds the working directory.
@@ -35,6 +36,12 @@ func FreeAddr() (string, error) {
 	var err error
 	for range 100 {
 		addr := "127.0.0.1:" + strconv.Itoa(20000+rand.IntN(12000))
+		// The UDP port of the same number is the claim on it, which other processes see too.
+		var claim net.PacketConn
+		if claim, err = net.ListenPacket("udp", addr); err != nil {
+			continue
+		}
+		time.AfterFunc(24*time.Hour, func() { _ = claim.Close() })
 		var listener net.Listener
 		if listener, err = net.Listen("tcp", addr); err == nil {
 			return addr, listener.Close()

@@ -160,7 +160,7 @@ func TestSizeAndDepthAreNoWayPastAnEnforcingDecider(t *testing.T) {
 	g = start(t, onPods(t, "closed", admittest.Allow()), onPods(t, "warns", admittest.Allow(), "mode: Warn", "failurePolicy: Ignore"))
 	assert.Equal(t, http.StatusRequestEntityTooLarge, g.post("/validate", unsized(deep)).status)
 	answer := make([]byte, len("HTTP/1.1 413"))
-	_, err := io.ReadFull(g.begin(review.MaxSize+1, 16<<10), answer)
+	_, err := io.ReadFull(g.begin(review.MaxSize+1, 8<<10), answer)
 	require.NoError(t, err)
 	assert.Equal(t, "HTTP/1.1 413", string(answer), "before the rest is sent")
 }
