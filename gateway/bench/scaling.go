@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,6 +24,12 @@ func (g growth) measure(ctx context.Context, l *lab) error {
 		if err != nil {
 			return err
 		}
+		// The peak starts anew: that of start-up would hide what the small objects take.
+		for _, pid := range s.pids {
+			if err := os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0); err != nil {
+				return err
+			}
+		}
 		sides = append(sides, s)
 	}
 	if err := l.alternate(ctx, plan{single: l.duration / 5}, sides...); err != nil {
@@ -30,7 +37,7 @@ func (g growth) measure(ctx context.Context, l *lab) error {
 	}
 	for i, s := range sides {
 		l.table("Growth with the object's size",
-			"A custom resource, at one connection. Growth counts as linear if a byte, beyond what 1 kB costs, costs at most 1.5 times as much "+
+			"A custom resource, at one connection, with peaks counted from after start-up. Growth counts as linear if a byte, beyond what 1 kB costs, costs at most 1.5 times as much "+
 				"at 3 MB as at 1 MB; quadratic growth would make that 3.",
 			"Row", "Object, kB", "p50, ms", "Peak, MB: gateway", "Decider",
 		).add(l.row, sizes[i]/1000, s.p50, number(s.peaks[0]), number(s.peaks[1]))
