@@ -30,7 +30,9 @@ func (d *document) value() Value {
 	if !d.parsed && d.text != "" {
 		d.parsed = true
 		var err error
-		if d.root, err = jsondoc.Parse(d.text, lenient); err != nil {
+		if d.req.message.GetSequence() != 0 { // from the gateway's own stream, and validated there
+			d.root = jsondoc.Trust(d.text)
+		} else if d.root, err = jsondoc.Parse(d.text, lenient); err != nil {
 			d.req.inputErr = cmp.Or(d.req.inputErr, failf(codes.InvalidArgument, "%s: %w", d.name, err))
 		}
 	}

@@ -189,8 +189,7 @@ func (n *Node) unfold() []child {
 	if n.unfolded {
 		return n.children
 	}
-	// Gathered on the stack, so that the usual small object allocates twice.
-	children, values := make([]child, 0, 24), make([]Node, 0, 24)
+	children, values := make([]child, 0, usualWidth), make([]Node, 0, usualWidth)
 	gjson.Result{Type: gjson.JSON, Raw: n.text}.ForEach(func(key, value gjson.Result) bool {
 		if value.Raw != "" {
 			children = append(children, child{name: key.Str, quotedName: key.Raw})
@@ -198,6 +197,15 @@ func (n *Node) unfold() []child {
 		}
 		return true
 	})
+	n.adopt(children, values)
+	return n.children
+}
+
+// usualWidth is how many children are gathered on the stack, so that the usual object
+// allocates only what adopt does.
+const usualWidth = 24
+
+func (n *Node) adopt(children []child, values []Node) {
 	kept := make([]Node, len(values))
 	copy(kept, values)
 	n.children, n.unfolded = make([]child, len(children)), true
@@ -205,7 +213,6 @@ func (n *Node) unfold() []child {
 	for i := range n.children {
 		n.children[i].value = &kept[i]
 	}
-	return n.children
 }
 
 // find returns the position of a member or an index, or -1.

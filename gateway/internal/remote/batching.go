@@ -27,10 +27,15 @@ func (b batching) Clone() credentials.TransportCredentials {
 	return batching{b.TransportCredentials.Clone()}
 }
 
+// wellFilled is a write that has already carried a few of the usual requests.
+const wellFilled = 8 << 10
+
 type yielding struct{ net.Conn }
 
 func (y yielding) Write(data []byte) (int, error) {
 	written, err := y.Conn.Write(data)
-	runtime.Gosched()
+	if len(data) < wellFilled {
+		runtime.Gosched()
+	}
 	return written, err
 }

@@ -93,10 +93,20 @@ type request struct {
 		Groups   []string            `json:"groups"`
 		Extra    map[string][]string `json:"extra"`
 	} `json:"userInfo"`
-	Object    *jsondoc.Node `json:"object"`
-	OldObject *jsondoc.Node `json:"oldObject"`
+	Object    object        `json:"object"`
+	OldObject object        `json:"oldObject"`
 	DryRun    bool          `json:"dryRun"`
 	Options   *jsondoc.Node `json:"options"`
+}
+
+// object is read down to its metadata, which every review looks at. Null leaves it nil.
+type object struct{ node *jsondoc.Node }
+
+func (o *object) UnmarshalJSONFrom(decoder *jsontext.Decoder) (err error) {
+	if o.node, err = jsondoc.ReadUnfolded(decoder, "metadata"); err != nil || !o.node.Exists() {
+		o.node = nil
+	}
+	return err
 }
 
 // Decode reads an AdmissionReview, and keeps no reference to body. Its errors
@@ -154,8 +164,8 @@ func (r *request) translate() (admit.Request, error) {
 		problem = "name is missing, so the subresource has no parent"
 	default:
 		problem = cmp.Or(
-			checkObject("object", r.Object, operation != pb.Operation_OPERATION_DELETE),
-			checkObject("oldObject", r.OldObject, operation == pb.Operation_OPERATION_DELETE || operation == pb.Operation_OPERATION_UPDATE))
+			checkObject("object", r.Object.node, operation != pb.Operation_OPERATION_DELETE),
+			checkObject("oldObject", r.OldObject.node, operation == pb.Operation_OPERATION_DELETE || operation == pb.Operation_OPERATION_UPDATE))
 	}
 	if problem != "" {
 		return admit.Request{}, errors.New("request." + problem)
@@ -168,7 +178,7 @@ func (r *request) translate() (admit.Request, error) {
 	return admit.Request{
 		UID: r.UID, Operation: operation, Resource: r.Resource, Subresource: r.SubResource, Kind: r.Kind, Requested: requested,
 		Namespace: r.Namespace, Name: r.Name, User: r.user(), DryRun: r.DryRun,
-		Object: r.Object, OldObject: r.OldObject, Options: r.Options.JSON(),
+		Object: r.Object.node, OldObject: r.OldObject.node, Options: r.Options.JSON(),
 	}, nil
 }
 

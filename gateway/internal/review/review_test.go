@@ -138,8 +138,9 @@ func FuzzDecode(f *testing.F) {
 		if jsondoc.Validate(body) == nil && kubejson.Unmarshal(body, &theirs) == nil {
 			r := theirs.Request
 			require.Equal(t,
-				[]any{string(r.UID), string(r.Operation), r.Resource.Resource, r.SubResource, r.Namespace, r.Name, r.UserInfo.Username, r.DryRun != nil && *r.DryRun, string(r.Object.Raw)},
-				[]any{ours.UID, match.OperationName(ours.Operation), ours.Resource.GetResource(), ours.Subresource, ours.Namespace, ours.Name, ours.User.GetName(), ours.DryRun, ours.Object.JSON()})
+				[]any{string(r.UID), string(r.Operation), r.Resource.Resource, r.SubResource, r.Namespace, r.Name, r.UserInfo.Username, r.DryRun != nil && *r.DryRun},
+				[]any{ours.UID, match.OperationName(ours.Operation), ours.Resource.GetResource(), ours.Subresource, ours.Namespace, ours.Name, ours.User.GetName(), ours.DryRun})
+			require.True(t, jsondoc.Equal(jsondoc.Trust(string(r.Object.Raw)), ours.Object))
 		}
 		outcome, err := pipeline.Admit(t.Context(), &ours.Request, v1alpha1.Mutate, seats)
 		if err != nil {
