@@ -4,6 +4,7 @@ package stock
 
 import (
 	"iter"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/postern-dev/postern/decider"
