@@ -85,7 +85,7 @@ func TestARecordingHoldsNoSecretValue(t *testing.T) {
 	})
 	recording := filepath.Join(e.dir, "secrets.jsonl")
 	tap := e.startTap("--gateway="+e.gateway.DebugAddr, "--record="+recording, "--decider=copier,setter,quoter", "--count=3")
-	secret := "--filename=" + e.file(`{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: `+value+`}}`)
+	secret := "--filename=" + e.file("apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData: {key: "+value+"}")
 
 	e.commandEnds(1, "review", "--gateway="+e.gateway.DebugAddr, "-n", e.name, secret, "--user=reviewer")
 	refusal := e.kubectlRefused("apply", secret)
