@@ -84,6 +84,9 @@ test-e2e: build $(CONTROL_PLANE) $(GRPCURL) ## Run the end-to-end tests; TESTFLA
 
 lint: lint-go lint-proto ## Run the linters
 
+# A cache that checkouts share replays findings under another's paths, and once that
+# one is deleted, its generated files are no longer recognised as such.
+lint-go: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 lint-go: $(GOLANGCI_LINT)
 	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
 
