@@ -3,8 +3,6 @@ package decider
 import (
 	"cmp"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/grpc/codes"
 
 	"github.com/postern-dev/postern/decider/jsondoc"
@@ -21,18 +19,13 @@ type document struct {
 	edits    int
 }
 
-// lenient accepts the duplicate names and lone surrogates that the API server
-// passes on in embedded raw objects. Failing on them would be a way past a
-// decider that fails open.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
 func (d *document) value() Value {
 	if !d.parsed && d.text != "" {
 		d.parsed = true
 		var err error
 		if d.req.message.GetSequence() != 0 { // from the gateway's own stream, and validated there
 			d.root = jsondoc.Trust(d.text)
-		} else if d.root, err = jsondoc.Parse(d.text, lenient); err != nil {
+		} else if d.root, err = jsondoc.Parse(d.text, jsondoc.Lenient()); err != nil {
 			d.req.inputErr = cmp.Or(d.req.inputErr, failf(codes.InvalidArgument, "%s: %w", d.name, err))
 		}
 	}

@@ -120,7 +120,7 @@ func (v Value) Equal(other Value) bool { return jsondoc.Equal(v.node(), other.no
 // ignores the fields that it lacks. A missing value leaves it as it is.
 // Changing the Go value changes nothing else: see [Edit].
 func (v Value) Decode(into any) error {
-	err := v.node().Decode(into, lenient)
+	err := v.node().Decode(into)
 	if fault, ok := errors.AsType[*json.SemanticError](err); ok {
 		// The library's own message quotes the value.
 		place := v.Get(slices.Collect(fault.JSONPointer.Tokens())...)

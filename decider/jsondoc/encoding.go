@@ -21,6 +21,12 @@ func Parse(text string, options ...jsontext.Options) (*Node, error) {
 	return Trust(text), nil
 }
 
+// Lenient accepts the duplicate names and invalid text that the API server passes on
+// in raw fields. Failing on them would be a way past a decider that fails open.
+func Lenient() json.Options {
+	return json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
 // readOnly lends text to a decoder, without a copy of what may be megabytes.
 func readOnly(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
 
@@ -81,7 +87,7 @@ func (n *Node) Decode(into any, options ...json.Options) error {
 	if n == nil {
 		return nil
 	}
-	return json.Unmarshal(readOnly(n.JSON()), into, append(options, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))...)
+	return json.Unmarshal(readOnly(n.JSON()), into, append(options, Lenient())...)
 }
 
 // JSON returns the value as text, and "" if it is missing.

@@ -108,7 +108,7 @@ func (r *review) routeTo(seat Seat) *match.Route {
 		r.explain(seat.Decider, "the namespace is excluded")
 	case !match.User(seat.Spec.Users, seat.Spec.Groups, r.User):
 		r.explain(seat.Decider, "the caller is not in users or groups")
-	case (seat.Lane == "" || seat.Lane == route.Lane) && (route.Projected && seat.Projected || !route.Projected && seat.Direct):
+	case seat.Takes(route):
 		return route
 	}
 	return nil

@@ -119,12 +119,8 @@ func (r *review) unmetCondition(ctx context.Context, c candidate, namespace *pb.
 }
 
 func (r *review) decisionRequest(d *Decider, v *view, namespace *pb.NamespaceInfo) *pb.DecisionRequest {
-	phase := pb.Phase_PHASE_VALIDATE
-	if d.Spec.Phase == v1alpha1.Mutate {
-		phase = pb.Phase_PHASE_MUTATE
-	}
 	return &pb.DecisionRequest{
-		Uid: r.UID, Decider: d.Name, Handler: d.Spec.Handler, Params: d.Params, Phase: phase,
+		Uid: r.UID, Decider: d.Name, Handler: d.Spec.Handler, Params: d.Params, Phase: d.ProtoPhase(),
 		Operation: v.operation, Resource: r.Resource, Subresource: v.subresource, Kind: v.kind, Requested: r.Requested,
 		Namespace: r.Namespace, Name: r.Name, NamespaceInfo: namespace, User: r.User, DryRun: r.DryRun,
 		Object: v.object, OldObject: v.oldObject, Options: v.options, Parent: v.parent, Via: v.via,

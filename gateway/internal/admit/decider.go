@@ -34,6 +34,14 @@ func (d *Decider) Enforces() bool { return d.Spec.Mode == v1alpha1.Enforce }
 // FailsClosed reports whether the decider's failure refuses a request.
 func (d *Decider) FailsClosed() bool { return d.Enforces() && d.Spec.FailurePolicy == v1alpha1.Fail }
 
+// ProtoPhase returns the decider's phase as the protocol names it.
+func (d *Decider) ProtoPhase() pb.Phase {
+	if d.Spec.Phase == v1alpha1.Mutate {
+		return pb.Phase_PHASE_MUTATE
+	}
+	return pb.Phase_PHASE_VALIDATE
+}
+
 // Seat is a decider's place in a review. A mutator may sit in one webhook entry
 // for its rules on subresources and in a later one for its projections.
 type Seat struct {
@@ -41,6 +49,11 @@ type Seat struct {
 	Direct, Projected bool
 	// Lane, if set, is the only one whose requests the seat is for.
 	Lane match.Lane
+}
+
+// Takes reports whether the seat is for requests that come by a route.
+func (s Seat) Takes(route *match.Route) bool {
+	return (s.Lane == "" || s.Lane == route.Lane) && (route.Projected && s.Projected || !route.Projected && s.Direct)
 }
 
 // Seats gives each decider of a phase a seat for all of its routes.

@@ -57,6 +57,7 @@ func (r *review) view(ctx context.Context, projected bool, l lens, parent *jsond
 	v.object, v.hidden = l.show(&r.Request, v.subject)
 	v.oldObject, _ = l.show(&r.Request, v.oldSubject)
 	switch {
+	case r.Subresource == "": // neither a parent nor a via
 	case projected && v.subject == r.Object:
 		v.via.Object = v.object
 	case projected:
@@ -65,9 +66,6 @@ func (r *review) view(ctx context.Context, projected bool, l lens, parent *jsond
 		v.parent = v.oldObject
 	default:
 		v.parent, _ = l.show(&r.Request, parent)
-	}
-	if r.Subresource == "" {
-		v.parent = ""
 	}
 	if v.operation == pb.Operation_OPERATION_UPDATE {
 		changes, finalizing := jsondoc.DescribeUpdate(v.oldSubject, v.subject)

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -78,7 +77,7 @@ func (l *Live) Get(ctx context.Context, resource *pb.Resource, namespace, name s
 	}
 	body, _ := result.Raw()
 	object := jsondoc.Trust(strings.ToValidUTF8(string(body), "\uFFFD"))
-	if jsondoc.Validate(body, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) != nil || object.Kind() != jsondoc.Object {
+	if jsondoc.Validate(body, jsondoc.Lenient()) != nil || object.Kind() != jsondoc.Object {
 		return nil, errors.New("the API server's answer is not a JSON object")
 	}
 	return object, nil

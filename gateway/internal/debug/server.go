@@ -68,7 +68,7 @@ func (s *Service) ListDeciders(ctx context.Context, _ *pb.ListDecidersRequest) (
 	var infos []*pb.DeciderInfo
 	var checks sync.WaitGroup
 	for _, d := range s.Deciders() {
-		info := &pb.DeciderInfo{Name: d.Name, Phase: trial.PhaseOf(d), Mode: string(d.Spec.Mode), Spec: manifest.SpecOf(d).JSON()}
+		info := &pb.DeciderInfo{Name: d.Name, Phase: d.ProtoPhase(), Mode: string(d.Spec.Mode), Spec: manifest.SpecOf(d).JSON()}
 		infos = append(infos, info)
 		checks.Go(func() {
 			problem, err := s.Pool.Client(&d.Spec).Check(ctx, d.Spec.Handler, d.Params)

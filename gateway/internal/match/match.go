@@ -66,8 +66,16 @@ func New(spec *v1alpha1.DeciderSpec) (*Matcher, error) {
 	return &Matcher{Routes: routes(spec), Conditions: conditions, objects: objects, namespace: namespace}, nil
 }
 
-func selector(spec *metav1.LabelSelector) (labels.Selector, error) {
+// Canonical returns a selector, or nil if it selects everything.
+func Canonical(spec *metav1.LabelSelector) *metav1.LabelSelector {
 	if spec == nil || len(spec.MatchLabels)+len(spec.MatchExpressions) == 0 {
+		return nil
+	}
+	return spec
+}
+
+func selector(spec *metav1.LabelSelector) (labels.Selector, error) {
+	if Canonical(spec) == nil {
 		return nil, nil
 	}
 	return metav1.LabelSelectorAsSelector(spec)

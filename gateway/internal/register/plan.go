@@ -162,7 +162,7 @@ func withSeat(seats []admit.Seat, seat admit.Seat) []admit.Seat {
 func routesOf(seat admit.Seat, lane match.Lane) []match.Route {
 	var routes []match.Route
 	for _, route := range seat.Matcher.Routes {
-		if route.Lane == lane && (route.Projected && seat.Projected || !route.Projected && seat.Direct) {
+		if route.Lane == lane && seat.Takes(&route) {
 			routes = append(routes, route)
 		}
 	}
@@ -173,10 +173,10 @@ func filterOf(d *admit.Decider, lane match.Lane) filter {
 	f := filter{
 		Lane: lane, Versions: versionsOf(d), FailOpen: !d.FailsClosed(),
 		Reinvoke:          d.Spec.Phase == v1alpha1.Mutate && d.Spec.ReinvocationPolicy == v1alpha1.IfNeeded,
-		NamespaceSelector: canonical(d.Spec.NamespaceSelector), Users: sorted(d.Spec.Users), Groups: sorted(d.Spec.Groups),
+		NamespaceSelector: match.Canonical(d.Spec.NamespaceSelector), Users: sorted(d.Spec.Users), Groups: sorted(d.Spec.Groups),
 	}
 	if lane != match.ParentLane { // there the API server would look at the Eviction, not the Pod
-		f.ObjectSelector = canonical(d.Spec.ObjectSelector)
+		f.ObjectSelector = match.Canonical(d.Spec.ObjectSelector)
 	}
 	routes := routesOf(admit.Seat{Decider: d, Direct: true, Projected: true}, lane)
 	if conditionsAgree(d, lane, routes) {
@@ -208,7 +208,7 @@ func conditionsAgree(d *admit.Decider, lane match.Lane, routes []match.Route) bo
 	if d.Matcher.Conditions == nil || !d.Matcher.Conditions.Portable || !d.FailsClosed() || len(d.Spec.Exemptions) > 0 {
 		return false
 	}
-	return lane != match.ParentLane || canonical(d.Spec.ObjectSelector) == nil && !slices.ContainsFunc(routes, func(route match.Route) bool {
+	return lane != match.ParentLane || match.Canonical(d.Spec.ObjectSelector) == nil && !slices.ContainsFunc(routes, func(route match.Route) bool {
 		return route.Projected || route.Subresource == match.Any || route.Subresource == subresource.Scale // it has another object
 	})
 }
@@ -227,13 +227,6 @@ func mixesVersions(d *admit.Decider) bool {
 	return slices.ContainsFunc(d.Matcher.Routes, func(route match.Route) bool {
 		return !slices.Equal(route.Versions, d.Matcher.Routes[0].Versions) || route.Resource == "events"
 	})
-}
-
-func canonical(selector *metav1.LabelSelector) *metav1.LabelSelector {
-	if selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
-		return nil
-	}
-	return selector
 }
 
 func sorted(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }

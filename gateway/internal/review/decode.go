@@ -47,7 +47,7 @@ func (e *LimitError) Error() string { return e.cause }
 // TooLarge returns the error for a review that is larger than MaxSize, given its start.
 func TooLarge(start []byte) *LimitError {
 	var e envelope
-	_ = json.Unmarshal(start, &e, lenient()) // it is cut off
+	_ = json.Unmarshal(start, &e, jsondoc.Lenient()) // it is cut off
 	return e.beyond(fmt.Sprintf("the review is larger than %d MiB", MaxSize>>20))
 }
 
@@ -56,11 +56,6 @@ func (e *envelope) beyond(cause string) *LimitError {
 		return &LimitError{cause: cause}
 	}
 	return &LimitError{&Review{cmp.Or(e.APIVersion, v1), admit.Request{UID: e.Request.UID, Resource: e.Request.Resource}}, cause}
-}
-
-// lenient takes what the API server passes on in raw fields, flaws and all.
-func lenient() json.Options {
-	return json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }
 
 // Review is a request, and the API version in which to answer it.
@@ -116,7 +111,7 @@ func Decode(body []byte) (*Review, error) {
 		body = bytes.ToValidUTF8(body, []byte("\uFFFD"))
 	}
 	var e envelope
-	if err := json.Unmarshal(body, &e, lenient()); err != nil {
+	if err := json.Unmarshal(body, &e, jsondoc.Lenient()); err != nil {
 		return nil, e.describe(err)
 	}
 	if e.Kind != kind || e.APIVersion != v1 && e.APIVersion != v1beta1 {

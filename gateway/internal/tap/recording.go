@@ -94,7 +94,7 @@ func checkDocuments(record *pb.TapResponse) error {
 		if text == "" {
 			continue
 		}
-		if _, err := jsondoc.Parse(text, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
+		if _, err := jsondoc.Parse(text, jsondoc.Lenient()); err != nil {
 			return fmt.Errorf("%s: %w", field, err)
 		}
 	}

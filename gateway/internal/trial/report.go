@@ -7,7 +7,6 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/admit"
 	"github.com/postern-dev/postern/gateway/internal/review"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
@@ -73,21 +72,13 @@ func SubjectOf(r *admit.Request) *pb.Subject {
 // DecisionOf reports a Result, and shares its messages.
 func DecisionOf(result *admit.Result) *pb.Decision {
 	decision := &pb.Decision{
-		Decider: result.Decider.Name, Phase: PhaseOf(result.Decider), Outcome: string(result.Status),
+		Decider: result.Decider.Name, Phase: result.Decider.ProtoPhase(), Outcome: string(result.Status),
 		Why: strings.ToValidUTF8(result.Explanation(), "\uFFFD"), Request: result.Request, Response: result.Response,
 	}
 	if result.Request != nil {
 		decision.Took = durationpb.New(result.Took)
 	}
 	return decision
-}
-
-// PhaseOf returns a decider's phase as the protocol names it.
-func PhaseOf(d *admit.Decider) pb.Phase {
-	if d.Spec.Phase == v1alpha1.Mutate {
-		return pb.Phase_PHASE_MUTATE
-	}
-	return pb.Phase_PHASE_VALIDATE
 }
 
 func addPhase(report *pb.ReviewResponse, outcome *admit.Outcome) {
