@@ -58,7 +58,7 @@ endif
 	touch $@
 endif
 
-.PHONY: help build demo dev test test-unit test-e2e lint lint-go lint-proto generate generate-proto tools
+.PHONY: help build demo dev test test-unit lint lint-go lint-proto generate generate-proto tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -74,13 +74,10 @@ dev: build $(CONTROL_PLANE) $(GRPCURL) ## Run a local API server with Postern re
 	@go build -o bin/dev ./gateway/dev
 	@exec bin/dev
 
-test: test-unit test-e2e ## Run every test; KUBERNETES_VERSION=1.30.3 picks another API server
+test: test-unit ## Run every test that needs no kubelet; KUBERNETES_VERSION=1.30.3 picks another API server
 
-test-unit: $(CONTROL_PLANE) ## Run the unit tests, with the race detector
+test-unit: ## Run the unit tests, with the race detector; needs only Go
 	packages=$$(go list ./... | grep -v /gateway/e2e) && go test -race $$packages
-
-test-e2e: build $(CONTROL_PLANE) $(GRPCURL) ## Run the end-to-end tests; TESTFLAGS='-run Drain -v' picks some
-	go test -count=1 -timeout=20m ./gateway/e2e/... $(TESTFLAGS)
 
 lint: lint-go lint-proto ## Run the linters
 

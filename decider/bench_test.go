@@ -13,7 +13,7 @@ import (
 
 	"github.com/postern-dev/postern/decider"
 	"github.com/postern-dev/postern/decider/decidertest"
-	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/internal/jsondoc"
 )
 
 func BenchmarkDecide(b *testing.B) {

@@ -5,7 +5,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/internal/jsondoc"
 )
 
 // document is one of a request's JSON fields, parsed on first use.
@@ -23,9 +23,7 @@ func (d *document) value() Value {
 	if !d.parsed && d.text != "" {
 		d.parsed = true
 		var err error
-		if d.req.message.GetSequence() != 0 { // from the gateway's own stream, and validated there
-			d.root = jsondoc.Trust(d.text)
-		} else if d.root, err = jsondoc.Parse(d.text, jsondoc.Lenient()); err != nil {
+		if d.root, err = jsondoc.Parse(d.text, jsondoc.Lenient()); err != nil {
 			d.req.inputErr = cmp.Or(d.req.inputErr, failf(codes.InvalidArgument, "%s: %w", d.name, err))
 		}
 	}

@@ -5,12 +5,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc/codes"
 
 	posternv1 "github.com/postern-dev/postern/proto/postern/v1"
-	"github.com/postern-dev/postern/proto/wire"
 )
 
 // Handler judges requests. Make one with [Func] or [WithParams].
@@ -59,9 +57,9 @@ func (h Handlers) Decide(ctx context.Context, message *posternv1.DecisionRequest
 	}
 	req := newRequest(message)
 	if timeLeft := message.GetTimeLeft(); timeLeft != nil {
-		limited := wire.WithDeadline(ctx, time.Now().Add(timeLeft.AsDuration()))
-		defer limited.Release()
-		ctx = limited
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeLeft.AsDuration())
+		defer cancel()
 	} else if err := req.parseAll(); err != nil {
 		// Made by hand, so a typo is reported even where the handler would not look.
 		return nil, err

@@ -3,7 +3,7 @@ package decider
 import (
 	"iter"
 
-	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/internal/jsondoc"
 )
 
 // podSpecPaths are where objects keep a Pod's spec: workloads, CronJobs,

@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"google.golang.org/grpc/codes"
 
-	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/internal/jsondoc"
 )
 
 // Bounds on what one handler remembers. Only edits of Deciders add entries, so

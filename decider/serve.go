@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/postern-dev/postern/internal/wire"
 	posternv1 "github.com/postern-dev/postern/proto/postern/v1"
-	"github.com/postern-dev/postern/proto/wire"
 )
 
 // MaxMessageSize is the protocol's limit on one message, in either direction.

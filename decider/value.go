@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/internal/jsondoc"
 )
 
 // Value is a place in one of a request's objects, which need not exist. Reading
@@ -86,8 +86,18 @@ func (v Value) Members() iter.Seq2[string, Value] {
 // Exists reports whether the value is there and not null.
 func (v Value) Exists() bool { return v.node().Exists() }
 
+// Kind is the type of a JSON value.
+type Kind = jsondoc.Kind
+
+// The kinds. KindMissing is that of a value that is not there.
+const (
+	KindMissing, KindNull            = jsondoc.Missing, jsondoc.Null
+	KindBool, KindNumber, KindString = jsondoc.Bool, jsondoc.Number, jsondoc.String
+	KindArray, KindObject            = jsondoc.Array, jsondoc.Object
+)
+
 // Kind returns the value's JSON type.
-func (v Value) Kind() jsondoc.Kind { return v.node().Kind() }
+func (v Value) Kind() Kind { return v.node().Kind() }
 
 // Text returns a string's contents, and "" for any other value.
 func (v Value) Text() string { return v.node().Text() }

@@ -1,19 +1,17 @@
 CONTROLLER_GEN := $(call tool,controller-gen,0.22.0,,sigs.k8s.io/controller-tools/cmd/controller-gen)
 KO := $(call tool,ko,0.18.1,ko,github.com/google/ko)
-# Built by Go: conda-forge's prometheus package has no promtool.
-PROMTOOL := $(call tool,promtool,3.5.0,,github.com/prometheus/prometheus/cmd/promtool@v0.305.0)
 
-ko-build = VERSION='$(VERSION)' go run ./deploy/emptybase ko build ./gateway/cmd/postern \
-	--bare --tags '$(VERSION)' --image-user 65532:65532 --sbom none
+ko-build = VERSION='$(VERSION)' go run ./deploy/emptybase ./gateway/cmd/postern --tags '$(VERSION)'
 
-.PHONY: generate-crd image image-push
+.PHONY: generate-crd image image-push test-alerts
 
 generate: generate-crd
-test-unit: $(HELM) $(PROMTOOL)
-test-e2e: $(HELM)
+
+test-alerts: ## Test the alerts and the dashboard's queries; needs Prometheus's promtool
+	go test -tags promtool -run 'Alerts|Dashboard' ./deploy
 
 generate-crd: $(CONTROLLER_GEN)
-	controller-gen crd paths=./gateway/api/... output:crd:dir=deploy/charts/postern/files
+	controller-gen object crd paths=./gateway/api/... output:crd:dir=deploy/charts/postern/files
 
 image: $(KO) ## Build the amd64 and arm64 image into bin/image, an OCI layout
 	rm -rf bin/image

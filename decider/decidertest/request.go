@@ -13,7 +13,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/postern-dev/postern/decider"
-	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/internal/jsondoc"
+	"github.com/postern-dev/postern/internal/kube"
 	posternv1 "github.com/postern-dev/postern/proto/postern/v1"
 )
 
@@ -23,19 +24,19 @@ import (
 // Wherever an object or params are asked for, give YAML or JSON as a string or
 // []byte, or a Go value such as a *corev1.Pod.
 type Request struct {
-	operation   posternv1.Operation
-	object, old string
-	params      string
-	user        *posternv1.User
-	namespace   decider.NamespaceInfo
-	dryRun      bool
-	door        *sideDoor
-	onDoor      bool
-	err         error
+	operation     posternv1.Operation
+	object, old   string
+	params        string
+	user          *posternv1.User
+	namespace     decider.NamespaceInfo
+	dryRun        bool
+	via           *subresourceRequest
+	onSubresource bool
+	err           error
 }
 
-// sideDoor is a subresource request, before it is projected onto its parent.
-type sideDoor struct {
+// subresourceRequest is a subresource request, before it is projected onto its parent.
+type subresourceRequest struct {
 	subresource string
 	operation   posternv1.Operation
 	kind        schema.GroupVersionKind
@@ -68,11 +69,11 @@ func Delete(object any) Request {
 // Evict is a Pod's eviction as a rule on pods sees it: a Delete via eviction.
 func Evict(pod any) Request {
 	r := Delete(pod)
-	r.door = &sideDoor{
+	r.via = &subresourceRequest{
 		subresource: "eviction", operation: posternv1.Operation_OPERATION_CREATE,
 		kind: schema.GroupVersionKind{Group: "policy", Version: "v1", Kind: "Eviction"},
 	}
-	r.door.object = r.doorObject(nil)
+	r.via.object = r.subresourceObject(nil)
 	return r
 }
 
@@ -90,19 +91,19 @@ func Scale(workload any, replicas int, replicasPath ...string) Request {
 		r.err = scaled.Set(jsondoc.NewInt(int64(replicas)), replicasPath...)
 	}
 	r.object = scaled.JSON()
-	r.door = &sideDoor{
+	r.via = &subresourceRequest{
 		subresource: "scale", operation: posternv1.Operation_OPERATION_UPDATE,
 		kind: schema.GroupVersionKind{Group: "autoscaling", Version: "v1", Kind: "Scale"},
 	}
-	r.door.old = r.doorObject(map[string]int64{"replicas": current})
-	r.door.object = r.doorObject(map[string]int64{"replicas": int64(replicas)})
+	r.via.old = r.subresourceObject(map[string]int64{"replicas": current})
+	r.via.object = r.subresourceObject(map[string]int64{"replicas": int64(replicas)})
 	return r
 }
 
 // OnSubresource turns an [Evict] or a [Scale] into what a rule on pods/eviction
 // or */scale sees: the Eviction or the Scale, with a Parent.
 func (r Request) OnSubresource() Request {
-	if r.onDoor = r.door != nil; !r.onDoor {
+	if r.onSubresource = r.via != nil; !r.onSubresource {
 		r.err = errors.New("OnSubresource is for Evict and Scale")
 	}
 	return r
@@ -162,13 +163,13 @@ func (r Request) Proto() (*posternv1.DecisionRequest, error) {
 		return nil, errors.New("WithNamespaceInfo needs an object with metadata.namespace")
 	}
 	m.Requested = &posternv1.Requested{Resource: m.Resource, Kind: m.Kind}
-	if door := r.door; door != nil {
-		m.Requested.Subresource, m.Requested.Kind = door.subresource, protoKind(door.kind)
-		if r.onDoor {
-			m.Operation, m.Subresource, m.Kind = door.operation, door.subresource, m.Requested.Kind
-			m.Object, m.OldObject, m.Parent = door.object, door.old, r.old
+	if via := r.via; via != nil {
+		m.Requested.Subresource, m.Requested.Kind = via.subresource, protoKind(via.kind)
+		if r.onSubresource {
+			m.Operation, m.Subresource, m.Kind = via.operation, via.subresource, m.Requested.Kind
+			m.Object, m.OldObject, m.Parent = via.object, via.old, r.old
 		} else {
-			m.Via = &posternv1.Via{Subresource: door.subresource, Operation: door.operation, Object: door.object}
+			m.Via = &posternv1.Via{Subresource: via.subresource, Operation: via.operation, Object: via.object}
 		}
 	}
 	listChanges(m)
@@ -185,16 +186,16 @@ func listChanges(m *posternv1.DecisionRequest) {
 		return
 	}
 	var changes []jsondoc.Path
-	changes, m.Finalizing = jsondoc.DescribeUpdate(jsondoc.Trust(m.OldObject), jsondoc.Trust(m.Object))
+	changes, m.Finalizing = kube.DescribeUpdate(jsondoc.Trust(m.OldObject), jsondoc.Trust(m.Object))
 	for _, change := range changes {
 		m.Changes = append(m.Changes, change.String())
 	}
 }
 
-func (r *Request) doorObject(spec map[string]int64) string {
+func (r *Request) subresourceObject(spec map[string]int64) string {
 	parent := jsondoc.Trust(r.old).Get("metadata")
 	object := map[string]any{
-		"apiVersion": r.door.kind.GroupVersion().String(), "kind": r.door.kind.Kind,
+		"apiVersion": r.via.kind.GroupVersion().String(), "kind": r.via.kind.Kind,
 		"metadata": map[string]string{"name": parent.Get("name").Text(), "namespace": parent.Get("namespace").Text()},
 	}
 	if spec != nil {

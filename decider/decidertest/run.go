@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/postern-dev/postern/decider"
-	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/internal/jsondoc"
 	posternv1 "github.com/postern-dev/postern/proto/postern/v1"
 )
 
@@ -80,9 +80,9 @@ func Idempotent(t testing.TB, handler decider.Handler, req Request) Outcome {
 	if !first.Allowed {
 		t.Fatalf("the mutator did not allow the request: %v", first)
 	}
-	if req.onDoor {
-		door := *req.door
-		door.object, req.door = first.Object.JSON(), &door
+	if req.onSubresource {
+		via := *req.via
+		via.object, req.via = first.Object.JSON(), &via
 	} else {
 		req.object = first.Object.JSON()
 	}

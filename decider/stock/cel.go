@@ -12,7 +12,7 @@ import (
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
 	"github.com/postern-dev/postern/decider"
-	"github.com/postern-dev/postern/decider/expression"
+	"github.com/postern-dev/postern/internal/expression"
 )
 
 // celReasons are in order of precedence. Having none means Forbidden, except on

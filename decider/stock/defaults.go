@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/postern-dev/postern/decider"
-	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/internal/jsondoc"
 )
 
 type defaultsParams struct {

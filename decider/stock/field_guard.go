@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/postern-dev/postern/decider"
-	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/internal/jsondoc"
 )
 
 // maxFieldLength bounds a denial: a custom resource's keys can have any length.

@@ -10,7 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/postern-dev/postern/decider"
-	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/internal/jsondoc"
+	"github.com/postern-dev/postern/internal/kube"
 )
 
 type replicaBudgetParams struct {
@@ -100,8 +101,7 @@ func mayAddLoad(req *decider.Request) bool {
 	}
 	kind := kindOf(req)
 	_, group, _ := strings.Cut(kind, ".")
-	builtIn := kind != "" && (!strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io"))
-	return !builtIn || req.Subresource == "scale" || replicaCounters[kind] != nil
+	return kind == "" || kube.IsCustom(group) || req.Subresource == "scale" || replicaCounters[kind] != nil
 }
 
 func specChanges(req *decider.Request) (count int) {

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
-	"github.com/postern-dev/postern/decider/jsondoc"
 	"github.com/postern-dev/postern/decider/stock"
+	"github.com/postern-dev/postern/internal/jsondoc"
 )
 
 func toJSON(t *testing.T, text string) string {

@@ -9,7 +9,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/postern-dev/postern/decider"
-	"github.com/postern-dev/postern/decider/jsondoc"
+	"github.com/postern-dev/postern/internal/jsondoc"
 )
 
 // applyPatch uses the API server's own library, which accepts more than RFC 6902

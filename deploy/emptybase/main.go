@@ -1,4 +1,4 @@
-// Emptybase runs a ko command with an empty base image. Postern is one static
+// Emptybase runs `ko build` with Postern's settings and an empty base image. Postern is one static
 // binary and needs nothing beneath it, but ko takes its base only from a
 // registry, so this serves one on loopback for as long as the command runs.
 package main
@@ -21,18 +21,15 @@ const (
 )
 
 func main() {
-	if len(os.Args) < 2 {
-		log.Fatal("usage: emptybase ko build ...")
-	}
-	if err := run(os.Args[1], os.Args[2:]); err != nil {
+	if err := run(os.Args[1:]); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(program string, args []string) error {
+func run(args []string) error {
 	registry := httptest.NewServer(emptyImage("amd64", "arm64"))
 	defer registry.Close()
-	command := exec.Command(program, args...)
+	command := exec.Command("ko", append([]string{"build", "--bare", "--image-user=65532:65532", "--sbom=none"}, args...)...)
 	command.Env = append(os.Environ(), "KO_DEFAULTBASEIMAGE="+registry.Listener.Addr().String()+"/empty")
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
 	return command.Run()

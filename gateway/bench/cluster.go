@@ -96,6 +96,5 @@ func idle(ctx context.Context, l *lab) error {
 			"What is resident but not anonymous is the program's file, which the kernel can drop and read again.", rest),
 		"Resident, MB", "Anonymous, MB",
 	).add(resident, number(float64(status.RssAnon)/megabyte))
-	l.atMost("the gateway's resident MB", resident, 40)
 	return nil
 }

@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"maps"
 	"os/exec"
 	"slices"
 	"strings"
@@ -12,41 +13,54 @@ import (
 
 const module = "github.com/postern-dev/postern/"
 
-// list returns a field of the packages that match a pattern, with the project's own
-// named from its root.
-func list(t *testing.T, field, pattern string) []string {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{join .`+field+` "\n"}}`, module+pattern).CombinedOutput()
+// imports returns what each package of the project imports itself. Its own are named from its root.
+func imports(t *testing.T) map[string][]string {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").CombinedOutput()
 	require.NoError(t, err, "%s", out)
-	packages := strings.Fields(strings.ReplaceAll(string(out), module, ""))
-	require.NotEmpty(t, packages)
-	return packages
-}
-
-func assertNone(t *testing.T, field, pattern string, forbidden ...string) {
-	t.Helper()
-	for _, imported := range list(t, field, pattern) {
-		within := func(prefix string) bool { return imported == prefix || strings.HasPrefix(imported, prefix+"/") }
-		assert.False(t, slices.ContainsFunc(forbidden, within), "%s depends on %s", pattern, imported)
+	graph := map[string][]string{}
+	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "")) {
+		graph[strings.Fields(line)[0]] = strings.Fields(line)[1:]
 	}
+	return graph
 }
 
-func TestImportsPointFromTheEdgesToThePipelineToTheProtocol(t *testing.T) {
-	assertNone(t, "Deps", "proto/...", "gateway", "decider", "clients", "k8s.io")
-	assertNone(t, "Deps", "decider/...", "gateway")
-	assertNone(t, "Deps", "decider", "k8s.io/client-go", "k8s.io/apiserver", "github.com/google/cel-go")
-	assertNone(t, "Imports", "decider/...", "k8s.io/client-go")
+func within(name string, folders ...string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return name == folder || strings.HasPrefix(name, folder+"/") })
+}
 
-	core := []string{"gateway/internal/admit", "gateway/internal/match", "gateway/internal/subresource"}
-	for _, name := range core {
-		assertNone(t, "Imports", name, "net/http", "google.golang.org/grpc", "k8s.io/client-go", "github.com/valyala/fasthttp")
-		for _, imported := range list(t, "Deps", name) {
-			if strings.HasPrefix(imported, "gateway/internal/") {
-				assert.Contains(t, core, imported, "%s depends on an edge", name)
+func TestImportsPointOneWay(t *testing.T) {
+	const internal = "gateway/internal/"
+	edges := []string{"net/http", "google.golang.org/grpc", "k8s.io/client-go/rest", "k8s.io/client-go/dynamic", "github.com/valyala/fasthttp"}
+	graph := imports(t)
+	for folder, forbidden := range map[string][]string{
+		"proto":                         {"gateway", "decider", "internal", "clients", "k8s.io"},
+		"internal":                      {"gateway", "decider", "clients", "k8s.io/client-go"},
+		"decider":                       {"gateway", "k8s.io/client-go"},
+		"gateway/api":                   {"gateway/internal", "internal", "decider", "proto"},
+		"gateway/cmd":                   {internal + "testbed", "sigs.k8s.io/controller-runtime", "github.com/stretchr/testify"},
+		internal + "server":             {internal + "cli"},
+		internal + "tools":              {internal + "cli", internal + "server"},
+		internal + "control":            {internal + "cli", internal + "server", internal + "tools"},
+		internal + "admission":          {internal + "cli", internal + "server", internal + "tools", internal + "control"},
+		internal + "admission/pipeline": edges,
+	} {
+		// The walk follows the project's own packages to any depth. The generated protocol has
+		// gRPC's stubs beside its messages, so only a walk that starts there enters it.
+		reached := slices.DeleteFunc(slices.Collect(maps.Keys(graph)), func(name string) bool { return !within(name, folder) })
+		require.NotEmpty(t, reached, folder)
+		for i := 0; i < len(reached); i++ {
+			for _, imported := range graph[reached[i]] {
+				assert.False(t, within(imported, forbidden...), "%s reaches %s through %s", folder, imported, reached[i])
+				if !slices.Contains(reached, imported) && !within(imported, "proto") {
+					reached = append(reached, imported)
+				}
 			}
 		}
 	}
 }
 
-func TestBinaryHoldsNoTestCode(t *testing.T) {
-	assertNone(t, "Deps", "gateway/cmd/postern", "sigs.k8s.io/controller-runtime", "gateway/internal/testbed", "github.com/stretchr/testify")
+func TestTheSDKLinksNoKubernetesClientAndNoCEL(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", module+"decider").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	assert.NotRegexp(t, "k8s.io/client-go|k8s.io/apiserver|github.com/google/cel-go", string(out))
 }

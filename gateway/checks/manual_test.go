@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/postern-dev/postern/gateway/internal/cli"
-	"github.com/postern-dev/postern/gateway/internal/manifest"
+	"github.com/postern-dev/postern/gateway/internal/control/manifest"
 )
 
 const root = "../.."
@@ -46,7 +46,7 @@ func TestManifestsInTheManualAreValid(t *testing.T) {
 				continue
 			}
 			if d, err := manifest.Decider(document.Object); assert.NoError(t, err, page) {
-				assert.Empty(t, manifest.Doubts(d), page)
+				assert.Empty(t, manifest.Warnings(d), page)
 			}
 		}
 	})

@@ -20,6 +20,7 @@ import (
 
 	"github.com/postern-dev/postern/decider/webhookadapter"
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 // replicaLimit is a controller-runtime validator that knows nothing of Postern.
@@ -59,10 +60,10 @@ func TestAnAdaptedControllerRuntimeValidatorDeniesAScale(t *testing.T) {
 		Endpoint: e.serveSDK(webhookadapter.New(mux)), Params: params(`{"path": "/validate-apps-v1-deployment"}`), Rules: deploymentWrites,
 	}})
 
-	assert.Contains(t, e.kubectlRefused("scale", "deployment/web", "--replicas=4"), `Deployment.apps "web" is invalid: spec.replicas: Invalid value: 4: too many`+"\n")
-	assert.Contains(t, e.kubectl("scale", "deployment/web", "--replicas=3").stderr, "within the limit")
+	assert.Contains(t, e.KubectlRefused("scale", "deployment/web", "--replicas=4"), `Deployment.apps "web" is invalid: spec.replicas: Invalid value: 4: too many`+"\n")
+	assert.Contains(t, e.Kubectl("scale", "deployment/web", "--replicas=3").Stderr, "within the limit")
 
-	assert.Equal(t, "3", e.kubectl("get", "deployment/web", "--output=jsonpath={.spec.replicas}").stdout)
+	assert.Equal(t, "3", e.Kubectl("get", "deployment/web", "--output=jsonpath={.spec.replicas}").Stdout)
 }
 
 func TestAnAdaptedDefaulterCapsAScale(t *testing.T) {
@@ -74,9 +75,9 @@ func TestAnAdaptedDefaulterCapsAScale(t *testing.T) {
 		Endpoint: e.serveSDK(webhookadapter.New(admission.WithDefaulter(scheme.Scheme, capReplicas))), Phase: v1alpha1.Mutate, Rules: deploymentWrites,
 	}})
 
-	assert.Empty(t, e.kubectl("scale", "deployment/web", "--replicas=9").stderr)
+	assert.Empty(t, e.Kubectl("scale", "deployment/web", "--replicas=9").Stderr)
 
-	assert.Equal(t, "3", e.kubectl("get", "deployment/web", "--output=jsonpath={.spec.replicas}").stdout)
+	assert.Equal(t, "3", e.Kubectl("get", "deployment/web", "--output=jsonpath={.spec.replicas}").Stdout)
 }
 
 func TestAdaptedDefaultersLeaveWhatIsHiddenAlone(t *testing.T) {
@@ -95,7 +96,7 @@ func TestAdaptedDefaultersLeaveWhatIsHiddenAlone(t *testing.T) {
 		},
 	})
 
-	secret, err := e.client.CoreV1().Secrets(e.name).Create(t.Context(), &corev1.Secret{
+	secret, err := e.Client.CoreV1().Secrets(e.Namespace).Create(t.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: "key"}, StringData: map[string]string{"key": "placeholder"},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
@@ -110,8 +111,8 @@ func TestAdaptedDefaultersLeaveWhatIsHiddenAlone(t *testing.T) {
 func TestAnAdaptedWebhookIsSelectedByThePodAndCanReadIt(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	e.createPod(newPod("db", guarded))
-	e.createPod(newPod("web", nil))
+	e.runPod(harness.Pod("db", isGuarded))
+	e.runPod(harness.Pod("web"))
 	webhook := &admission.Webhook{Handler: admission.HandlerFunc(func(ctx context.Context, req admission.Request) admission.Response {
 		var pod corev1.Pod
 		if err := json.Unmarshal(webhookadapter.Parent(ctx), &pod); err != nil {
@@ -123,6 +124,6 @@ func TestAnAdaptedWebhookIsSelectedByThePodAndCanReadIt(t *testing.T) {
 		Endpoint: e.serveSDK(webhookadapter.New(webhook)), Rules: on("CREATE", "v1", "pods/eviction"), ObjectSelector: selecting(guarded),
 	}})
 
-	requireRefused(t, e.evict("db"), http.StatusForbidden, "Eviction of a Pod that is Running")
-	assert.NoError(t, e.evict("web"))
+	harness.RequireRefused(t, e.Evict("db"), http.StatusForbidden, "Eviction of a Pod that is Running")
+	assert.NoError(t, e.Evict("web"))
 }

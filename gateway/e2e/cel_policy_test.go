@@ -20,10 +20,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
-	"github.com/postern-dev/postern/decider/expression"
+	"github.com/postern-dev/postern/internal/expression"
 )
 
 // celCase is an entry of testdata/expressions.yaml.
@@ -49,38 +48,38 @@ func (e *env) tryPodTemplate(labels map[string]string, patch json.RawMessage) er
 	template := newPodTemplate("web")
 	template.Labels = labels
 	text, err := json.Marshal(template)
-	require.NoError(e.t, err)
+	require.NoError(e, err)
 	text, err = jsonpatch.MergePatch(text, patch)
-	require.NoError(e.t, err)
+	require.NoError(e, err)
 	template = new(corev1.PodTemplate)
-	require.NoError(e.t, json.Unmarshal(text, template))
-	_, err = e.client.CoreV1().PodTemplates(e.name).Create(e.t.Context(), template, metav1.CreateOptions{DryRun: dryRun})
+	require.NoError(e, json.Unmarshal(text, template))
+	_, err = e.Client.CoreV1().PodTemplates(e.Namespace).Create(e.Context(), template, metav1.CreateOptions{DryRun: dryRun})
 	return err
 }
 
 // createPolicy binds a ValidatingAdmissionPolicy to the env's objects with these labels.
 func (e *env) createPolicy(name string, rules []admissionv1.RuleWithOperations, labels map[string]string, validation admissionv1.Validation) {
-	e.t.Helper()
-	api, meta := e.client.AdmissionregistrationV1(), metav1.ObjectMeta{Name: name}
-	_, err := api.ValidatingAdmissionPolicies().Create(e.t.Context(), &admissionv1.ValidatingAdmissionPolicy{
+	e.Helper()
+	api, meta := e.Client.AdmissionregistrationV1(), metav1.ObjectMeta{Name: name}
+	_, err := api.ValidatingAdmissionPolicies().Create(e.Context(), &admissionv1.ValidatingAdmissionPolicy{
 		ObjectMeta: meta,
 		Spec: admissionv1.ValidatingAdmissionPolicySpec{
 			Validations: []admissionv1.Validation{validation},
 			MatchConstraints: &admissionv1.MatchResources{
-				NamespaceSelector: e.confine(nil), ObjectSelector: selecting(labels),
+				NamespaceSelector: e.Confine(nil), ObjectSelector: selecting(labels),
 				ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: rules[0]}},
 			},
 		},
 	}, metav1.CreateOptions{})
-	require.NoError(e.t, err)
-	_, err = api.ValidatingAdmissionPolicyBindings().Create(e.t.Context(), &admissionv1.ValidatingAdmissionPolicyBinding{
+	require.NoError(e, err)
+	_, err = api.ValidatingAdmissionPolicyBindings().Create(e.Context(), &admissionv1.ValidatingAdmissionPolicyBinding{
 		ObjectMeta: meta,
 		Spec:       admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}},
 	}, metav1.CreateOptions{})
-	require.NoError(e.t, err)
-	e.t.Cleanup(func() {
-		assert.NoError(e.t, api.ValidatingAdmissionPolicyBindings().Delete(context.Background(), name, metav1.DeleteOptions{}))
-		assert.NoError(e.t, api.ValidatingAdmissionPolicies().Delete(context.Background(), name, metav1.DeleteOptions{}))
+	require.NoError(e, err)
+	e.Cleanup(func() {
+		assert.NoError(e, api.ValidatingAdmissionPolicyBindings().Delete(context.Background(), name, metav1.DeleteOptions{}))
+		assert.NoError(e, api.ValidatingAdmissionPolicies().Delete(context.Background(), name, metav1.DeleteOptions{}))
 	})
 }
 
@@ -90,16 +89,13 @@ func TestCELAgreesWithValidatingAdmissionPolicy(t *testing.T) {
 	rules, cases, set := on("CREATE", "v1", "podtemplates"), celCases(t), deciders{}
 	byDecider := func(i int) map[string]string { return map[string]string{"decider": strconv.Itoa(i)} }
 	byPolicy := func(i int) map[string]string { return map[string]string{"policy": strconv.Itoa(i)} }
-	info, err := e.client.Discovery().ServerVersion()
-	require.NoError(t, err)
-	release := version.MustParseGeneric(info.GitVersion)
 	var compared []int
 	for i, c := range cases {
 		spec := celDecider(t, rules, c.Validation)
 		spec.ObjectSelector = selecting(byDecider(i))
 		set["cel-"+strconv.Itoa(i)] = spec
-		if c.Since == "" || release.AtLeast(version.MustParseGeneric(c.Since)) {
-			e.createPolicy(e.name+"-"+strconv.Itoa(i), rules, byPolicy(i), c.Validation)
+		if c.Since == "" || e.Serves(c.Since) {
+			e.createPolicy(e.Namespace+"-"+strconv.Itoa(i), rules, byPolicy(i), c.Validation)
 			compared = append(compared, i)
 		}
 	}
@@ -110,7 +106,7 @@ func TestCELAgreesWithValidatingAdmissionPolicy(t *testing.T) {
 	for _, i := range compared {
 		c := cases[i]
 		var theirs error
-		e.eventually(func(t *assert.CollectT) {
+		e.Eventually(func(t *assert.CollectT) {
 			theirs = e.tryPodTemplate(byPolicy(i), c.Refused)
 			require.ErrorContains(t, theirs, "ValidatingAdmissionPolicy", c.Expression)
 		})
@@ -158,8 +154,8 @@ func TestTheAPIServerAcceptsEveryPortableCondition(t *testing.T) {
 	t.Logf("%d of %d expressions are portable", len(portable), len(sources))
 
 	for conditions := range slices.Chunk(portable, 64) {
-		_, err := e.client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(t.Context(), &admissionv1.ValidatingWebhookConfiguration{
-			ObjectMeta: metav1.ObjectMeta{Name: e.name},
+		_, err := e.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(t.Context(), &admissionv1.ValidatingWebhookConfiguration{
+			ObjectMeta: metav1.ObjectMeta{Name: e.Namespace},
 			Webhooks: []admissionv1.ValidatingWebhook{{
 				Name: "never.called.example.com", ClientConfig: admissionv1.WebhookClientConfig{URL: new("https://127.0.0.1:1")},
 				SideEffects: new(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"}, MatchConditions: conditions,

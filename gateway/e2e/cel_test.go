@@ -9,9 +9,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 func celDecider(t *testing.T, rules []admissionv1.RuleWithOperations, validations ...admissionv1.Validation) v1alpha1.DeciderSpec {
@@ -23,14 +25,14 @@ func celDecider(t *testing.T, rules []admissionv1.RuleWithOperations, validation
 func TestOneLineOfCELDeniesExecByThePodsLabel(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	e.createPod(newPod("vault", map[string]string{"postern.dev/no-exec": "true"}))
-	e.createPod(newPod("web", nil))
+	e.runPod(harness.Pod("vault", "postern.dev/no-exec=true"))
+	e.runPod(harness.Pod("web"))
 	e.enforce(deciders{"no-exec": e.example("cel")})
 
-	assert.Contains(t, e.kubectlRefused("exec", "vault", "--", "date"), "Pod vault is labelled postern.dev/no-exec")
+	assert.Contains(t, e.KubectlRefused("exec", "vault", "--", "date"), "Pod vault is labelled postern.dev/no-exec")
 
 	// Past admission, the API server finds no node to connect to.
-	_, err := runKubectl(t.Context(), e.inNamespace([]string{"exec", "web", "--", "date"})...)
+	_, err := e.TryKubectl("exec", "web", "--", "date")
 	assert.ErrorContains(t, err, "does not have a host assigned")
 }
 
@@ -43,8 +45,8 @@ func TestCELSeesAScaleAsAChangeToItsParent(t *testing.T) {
 		MessageExpression: "request.requestSubResource + ' of a ' + request.kind.kind + ' changes ' + changes.join()",
 	})})
 
-	assert.Contains(t, e.kubectlRefused("scale", "deployment/web", "--replicas=5"), "scale of a Deployment changes /spec/replicas")
-	e.kubectl("scale", "deployment/web", "--replicas=4")
+	assert.Contains(t, e.KubectlRefused("scale", "deployment/web", "--replicas=5"), "scale of a Deployment changes /spec/replicas")
+	e.Kubectl("scale", "deployment/web", "--replicas=4")
 }
 
 func TestPaddingIsNoWayPastFailOpenCEL(t *testing.T) {
@@ -56,12 +58,12 @@ func TestPaddingIsNoWayPastFailOpenCEL(t *testing.T) {
 	spec.FailurePolicy = v1alpha1.Ignore
 	e.enforce(deciders{"list": spec})
 
-	padded := newConfigMap(nil)
+	padded := &corev1.ConfigMap{ObjectMeta: harness.Meta(harness.UniqueName())}
 	padded.Data = map[string]string{"list": strings.Repeat("a,", 400_000) + "forbidden"}
-	_, err := e.client.CoreV1().ConfigMaps(e.name).Create(t.Context(), padded, metav1.CreateOptions{})
-	requireRefused(t, err, http.StatusForbidden, "too large to evaluate")
+	_, err := e.Client.CoreV1().ConfigMaps(e.Namespace).Create(t.Context(), padded, metav1.CreateOptions{})
+	harness.RequireRefused(t, err, http.StatusForbidden, "too large to evaluate")
 
-	_, err = e.tryConfigMap(nil)
+	_, err = e.Write()
 	assert.NoError(t, err, "any other error fails open")
 }
 
@@ -72,9 +74,9 @@ func TestACELErrorQuotesTheObjectOnlyToItsClient(t *testing.T) {
 		Expression: "ip(object.metadata.labels.address).family() == 4",
 	})})
 
-	_, err := e.tryConfigMap(map[string]string{"address": "MARKER"})
+	_, err := e.Write("address=MARKER")
 
-	requireRefused(t, err, http.StatusInternalServerError, "validations[0]", "MARKER")
-	e.eventually(func(t *assert.CollectT) { assert.Contains(t, e.gateway.Log(), `"address"`) })
+	harness.RequireRefused(t, err, http.StatusInternalServerError, "validations[0]", "MARKER")
+	e.Eventually(func(t *assert.CollectT) { assert.Contains(t, e.gateway.Log(), `"address"`) })
 	assert.NotContains(t, e.gateway.Log(), "MARKER")
 }

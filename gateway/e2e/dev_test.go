@@ -1,11 +1,8 @@
 package e2e
 
 import (
-	"context"
-	"errors"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -27,18 +24,10 @@ func TestTheDemoGetsItsExpectedAnswers(t *testing.T) {
 // Runs on a control plane of its own: the one that `make dev` starts.
 func TestTheCommandsThatDevPrintsWork(t *testing.T) {
 	t.Parallel()
-	dir, scratch := t.TempDir(), t.TempDir()
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", dir, "../dev").CombinedOutput()
-	require.NoError(t, err, string(out))
-	dev, err := testbed.Start(testbed.Command{Path: filepath.Join(dir, "dev"), Env: []string{"TMPDIR=" + scratch}, LogDir: runDir})
-	require.NoError(t, err)
-	t.Cleanup(dev.Kill)
-	require.NoError(t, dev.WaitUntil(t.Context(), func(context.Context) error {
-		if !strings.Contains(dev.Log(), "Ctrl-C") {
-			return errors.New("it has not printed its guide")
-		}
-		return nil
-	}))
+	e, scratch := newEnv(t), t.TempDir()
+	e.Sh("go build -o '" + e.Path("dev") + "' ./gateway/dev")
+	dev := e.Start(testbed.Command{Path: e.Path("dev"), Env: []string{"TMPDIR=" + scratch}})
+	e.AwaitOutput(dev, "Ctrl-C")
 
 	var exports string
 	var commands []string
@@ -58,11 +47,9 @@ func TestTheCommandsThatDevPrintsWork(t *testing.T) {
 	}
 	require.Len(t, commands, len(wants))
 	for i, command := range commands {
-		shell := exec.CommandContext(t.Context(), "sh", "-c", exports+command)
-		shell.Env = append(os.Environ(), kubectlEnv()...)
-		out, err := shell.CombinedOutput()
-		assert.Contains(t, string(out), wants[i], command)
-		assert.Equal(t, strings.HasPrefix(wants[i], "denied"), err != nil, "%s\n%s", command, out)
+		out, err := e.Try("sh", "-c", exports+command)
+		assert.Contains(t, out.Stdout+out.Stderr, wants[i], command)
+		assert.Equal(t, strings.HasPrefix(wants[i], "denied"), err != nil, "%s\n%v", command, out)
 	}
 
 	require.NoError(t, dev.Stop())

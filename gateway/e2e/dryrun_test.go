@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 const (
@@ -19,7 +20,7 @@ var podCreates = on("CREATE", "v1", "pods")
 // podIdentity gives the env's default ServiceAccount a role.
 func (e *env) podIdentity() v1alpha1.DeciderSpec {
 	identity := e.example("pod-identity")
-	identity.Params = params(fmt.Sprintf(`{"roles": {"%s/default": %q}}`, e.name, roleARN))
+	identity.Params = params(fmt.Sprintf(`{"roles": {"%s/default": %q}}`, e.Namespace, roleARN))
 	identity.NamespaceSelector = nil
 	return identity
 }
@@ -27,26 +28,26 @@ func (e *env) podIdentity() v1alpha1.DeciderSpec {
 func TestADryRunWorksWhateverTheDecidersSideEffects(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	careful, careless := e.serve(allow), e.serve(allow)
+	careful, careless := e.Serve(harness.Allow), e.Serve(harness.Allow)
 	e.enforce(deciders{
 		"identity": e.podIdentity(),
-		"careful":  {Endpoint: careful.endpoint, Rules: podCreates, SideEffects: v1alpha1.NoneOnDryRun},
-		"careless": {Endpoint: careless.endpoint, Rules: podCreates, SideEffects: v1alpha1.Some, Phase: v1alpha1.Mutate},
+		"careful":  {Endpoint: careful.Endpoint, Rules: podCreates, SideEffects: v1alpha1.NoneOnDryRun},
+		"careless": {Endpoint: careless.Endpoint, Rules: podCreates, SideEffects: v1alpha1.Some, Phase: v1alpha1.Mutate},
 	})
 	run := []string{"run", "web", "--image=example.com/app:1", "--output=json"}
 
-	rehearsal := e.kubectl(append(run, "--dry-run=server")...)
+	rehearsal := e.Kubectl(append(run, "--dry-run=server")...)
 
-	assert.Equal(t, roleARN, field(rehearsal.stdout, roleEnv))
-	assert.True(t, careful.takeOne(t).DryRun)
-	assert.Empty(t, careless.take())
-	assert.Regexp(t, `Warning: .*careless.*dry run`, rehearsal.stderr)
-	assert.False(t, e.podIsAlive("web"))
+	assert.Equal(t, roleARN, field(rehearsal.Stdout, roleEnv))
+	assert.True(t, careful.TakeOne(t).DryRun)
+	assert.Empty(t, careless.Take())
+	assert.Regexp(t, `Warning: .*careless.*dry run`, rehearsal.Stderr)
+	assert.False(t, e.PodIsAlive("web"))
 
-	performance := e.kubectl(run...)
+	performance := e.Kubectl(run...)
 
-	assert.Equal(t, roleARN, field(performance.stdout, roleEnv))
-	assert.False(t, careful.takeOne(t).DryRun)
-	assert.False(t, careless.takeOne(t).DryRun)
-	assert.Empty(t, performance.stderr)
+	assert.Equal(t, roleARN, field(performance.Stdout, roleEnv))
+	assert.False(t, careful.TakeOne(t).DryRun)
+	assert.False(t, careless.TakeOne(t).DryRun)
+	assert.Empty(t, performance.Stderr)
 }

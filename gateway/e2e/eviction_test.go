@@ -1,11 +1,8 @@
 package e2e
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync"
 	"testing"
 
@@ -15,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 	posternv1 "github.com/postern-dev/postern/proto/postern/v1"
 )
 
@@ -30,113 +28,107 @@ func evictionGuard() v1alpha1.DeciderSpec {
 func TestAnOrdinaryWebhookMissesTheEvictionOfASelectedPod(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	e.createPod(newPod("db", guarded))
+	e.runPod(harness.Pod("db", isGuarded))
 	e.denyWithOrdinaryWebhook(on("CREATE,DELETE", "v1", "pods", "pods/eviction"), selecting(guarded), func() error {
-		return e.pods().Delete(t.Context(), "db", metav1.DeleteOptions{DryRun: dryRun})
+		return e.Pods().Delete(t.Context(), "db", metav1.DeleteOptions{DryRun: dryRun})
 	})
 
-	require.NoError(t, e.evict("db"))
+	require.NoError(t, e.Evict("db"))
 
-	assert.False(t, e.podIsAlive("db"))
+	assert.False(t, e.PodIsAlive("db"))
 }
 
 func TestAnEvictionIsSelectedByThePodsLabels(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
 	guard := e.example("eviction-guard")
-	db := e.createPod(newPod("db", guard.ObjectSelector.MatchLabels))
-	e.createPod(newPod("web", nil))
-	spy := e.serve(allow)
+	db := e.runPod(harness.Pod("db", metav1.FormatLabelSelector(guard.ObjectSelector)))
+	e.runPod(harness.Pod("web"))
+	spy := e.Serve(harness.Allow)
 	e.enforce(deciders{
 		"protect-databases": guard,
-		"spy":               {Endpoint: spy.endpoint, Rules: evictions, ObjectSelector: guard.ObjectSelector},
+		"spy":               {Endpoint: spy.Endpoint, Rules: evictions, ObjectSelector: guard.ObjectSelector},
 	})
 
-	requireRefused(t, e.evict("db"), http.StatusTooManyRequests, "protect-databases")
-	assert.True(t, e.podIsAlive("db"))
-	got := spy.takeOne(t)
+	harness.RequireRefused(t, e.Evict("db"), http.StatusTooManyRequests, "protect-databases")
+	assert.True(t, e.PodIsAlive("db"))
+	got := spy.TakeOne(t)
 	assert.Equal(t, "Eviction", field(got.Object, "kind"))
 	assert.Equal(t, string(db.UID), field(got.Parent, "metadata.uid"))
 	assert.Equal(t, db.ResourceVersion, field(got.Parent, "metadata.resourceVersion"))
 	assert.False(t, got.DryRun)
 
-	require.NoError(t, e.evict("web"))
-	assert.Empty(t, spy.take())
+	require.NoError(t, e.Evict("web"))
+	assert.Empty(t, spy.Take())
 }
 
 func TestDrainWaitsOnAHeldPodUntilItIsReleased(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	pod := newPod("db", guarded)
+	pod := harness.Pod("db", isGuarded)
 	pod.Spec.NodeName = e.createNode(nil).Name
-	e.createPod(pod)
+	e.runPod(pod)
 	e.enforce(deciders{"protect-databases": evictionGuard()})
 
-	drain := e.startKubectl("drain", e.name, "--force")
-	require.NoError(t, drain.WaitUntil(t.Context(), func(context.Context) error {
-		if log := drain.Log(); !strings.Contains(log, "will retry") || !strings.Contains(log, "wait for the failover") {
-			return errors.New("drain has not reported the denial")
-		}
-		return nil
-	}))
-	require.True(t, e.podIsAlive("db"))
+	drain := e.StartKubectl("drain", e.Namespace, "--force")
+	e.AwaitOutput(drain, "will retry")
+	e.AwaitOutput(drain, "wait for the failover")
+	require.True(t, e.PodIsAlive("db"))
 
-	e.kubectl("annotate", "pod", "db", "postern.dev/evictable=true")
+	e.Kubectl("annotate", "pod", "db", "postern.dev/evictable=true")
 
-	receive(t, drain.Exited())
+	harness.Receive(t, drain.Exited())
 	require.NoError(t, drain.Stop(), "drain's exit status")
 	assert.Contains(t, drain.Log(), "drained")
-	assert.False(t, e.podIsAlive("db"))
+	assert.False(t, e.PodIsAlive("db"))
 }
 
 func TestADryRunDrainIsADryRunToDeciders(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	pod := newPod("db", nil)
+	pod := harness.Pod("db")
 	pod.Spec.NodeName = e.createNode(nil).Name
-	e.createPod(pod)
-	spy := e.serve(allow)
+	e.runPod(pod)
+	spy := e.Serve(harness.Allow)
 	// This patch would drop the flag that kubectl puts inside the Eviction.
-	careless := e.serve(jsonPatch(`[{"op": "add", "path": "/deleteOptions", "value": {"gracePeriodSeconds": 0}}]`))
+	careless := e.Serve(harness.JSONPatch(`[{"op": "add", "path": "/deleteOptions", "value": {"gracePeriodSeconds": 0}}]`))
 	e.enforce(deciders{
-		"on-evictions": {Endpoint: spy.endpoint, Rules: evictions},
-		"on-deletes":   {Endpoint: spy.endpoint, Rules: on("DELETE", "v1", "pods")},
-		"careless":     {Endpoint: careless.endpoint, Rules: evictions, Phase: v1alpha1.Mutate, FailurePolicy: v1alpha1.Ignore},
+		"on-evictions": {Endpoint: spy.Endpoint, Rules: evictions},
+		"on-deletes":   {Endpoint: spy.Endpoint, Rules: on("DELETE", "v1", "pods")},
+		"careless":     {Endpoint: careless.Endpoint, Rules: evictions, Phase: v1alpha1.Mutate, FailurePolicy: v1alpha1.Ignore},
 	})
 
-	e.kubectl("drain", e.name, "--force", "--dry-run=server")
+	e.Kubectl("drain", e.Namespace, "--force", "--dry-run=server")
 
-	requests := append(spy.take(), careless.take()...)
+	requests := append(spy.Take(), careless.Take()...)
 	assert.ElementsMatch(t, []string{"on-evictions", "on-deletes", "careless"}, callers(requests))
 	for _, got := range requests {
 		assert.True(t, got.DryRun, got.Decider)
 	}
-	assert.True(t, e.podIsAlive("db"))
+	assert.True(t, e.PodIsAlive("db"))
 }
 
 func TestADryRunEvictionGetsTheRealVerdict(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	e.createPod(newPod("db", guarded))
+	e.runPod(harness.Pod("db", isGuarded))
 	e.enforce(deciders{"protect-databases": evictionGuard()})
 
-	err := e.pods().EvictV1(t.Context(), &policyv1.Eviction{
-		ObjectMeta: metav1.ObjectMeta{Name: "db"}, DeleteOptions: &metav1.DeleteOptions{DryRun: dryRun},
-	})
+	err := e.Evict("db", dryRun...)
 
-	requireRefused(t, err, http.StatusTooManyRequests, "wait for the failover")
+	harness.RequireRefused(t, err, http.StatusTooManyRequests, "wait for the failover")
 }
 
 func TestARuleOnDeletesSeesAnEviction(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	pod := e.createPod(newPod("db", guarded))
-	keeper := e.serve(denyWith(&posternv1.Deny{Message: "never", Reason: posternv1.Reason_REASON_FORBIDDEN}))
-	e.enforce(deciders{"keeper": {Endpoint: keeper.endpoint, Rules: on("DELETE", "v1", "pods"), ObjectSelector: selecting(guarded)}})
+	pod := e.runPod(harness.Pod("db", isGuarded))
+	keeper := e.Serve(harness.DenyWith(&posternv1.Deny{Message: "never", Reason: posternv1.Reason_REASON_FORBIDDEN}))
+	e.enforce(deciders{"keeper": {Endpoint: keeper.Endpoint, Rules: on("DELETE", "v1", "pods"), ObjectSelector: selecting(guarded)}})
 
-	requireRefused(t, e.evict("db"), http.StatusForbidden, "keeper", "never")
+	harness.RequireRefused(t, e.Evict("db"), http.StatusForbidden, "keeper", "never")
 
-	got := keeper.takeOne(t)
+	got := keeper.TakeOne(t)
 	assert.Equal(t, posternv1.Operation_OPERATION_DELETE, got.Operation)
 	assert.Equal(t, string(pod.UID), field(got.OldObject, "metadata.uid"))
 	assert.Equal(t, "eviction", got.GetVia().GetSubresource())
@@ -145,56 +137,56 @@ func TestARuleOnDeletesSeesAnEviction(t *testing.T) {
 func TestLabelsOnAnEvictionDoNotCount(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	e.createPod(newPod("db", guarded))
-	e.createPod(newPod("web", nil))
+	e.runPod(harness.Pod("db", isGuarded))
+	e.runPod(harness.Pod("web"))
 	guard := evictionGuard()
 	guard.ObjectSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "exempt", Operator: metav1.LabelSelectorOpDoesNotExist}}
 	e.enforce(deciders{"protect-databases": guard})
 	evict := func(name string, labels map[string]string) error {
-		return e.pods().EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}})
+		return e.Pods().EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}})
 	}
 
-	requireRefused(t, evict("db", map[string]string{"exempt": "true", "guarded": "false"}), http.StatusTooManyRequests)
+	harness.RequireRefused(t, evict("db", map[string]string{"exempt": "true", "guarded": "false"}), http.StatusTooManyRequests)
 	require.NoError(t, evict("web", guarded))
 }
 
 func TestTheParentIsAlwaysTheStoredPod(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	spy := e.serve(allow)
-	e.enforce(deciders{"spy": {Endpoint: spy.endpoint, Rules: evictions}})
+	spy := e.Serve(harness.Allow)
+	e.enforce(deciders{"spy": {Endpoint: spy.Endpoint, Rules: evictions}})
 
 	// Each Pod is evicted a moment after it replaced one of the same name.
 	for range 5 {
-		pod := e.createPod(newPod("db-0", nil))
-		require.NoError(t, e.evict("db-0"))
-		assert.Equal(t, string(pod.UID), field(spy.takeOne(t).Parent, "metadata.uid"))
+		pod := e.runPod(harness.Pod("db-0"))
+		require.NoError(t, e.Evict("db-0"))
+		assert.Equal(t, string(pod.UID), field(spy.TakeOne(t).Parent, "metadata.uid"))
 	}
 
 	// The gateway gives this answer itself: an allow could evict a replacement unseen.
-	requireRefused(t, e.evict("db-0"), http.StatusNotFound)
-	assert.Empty(t, spy.take())
+	harness.RequireRefused(t, e.Evict("db-0"), http.StatusNotFound)
+	assert.Empty(t, spy.Take())
 }
 
 func TestAMassEvictionGetsEveryVerdict(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
 	const pods = 60
-	labels := []map[string]string{nil, guarded}
+	labels := [][]string{nil, {isGuarded}}
 	for i := range pods {
-		e.createPod(newPod(fmt.Sprint("pod-", i), labels[i%2]))
+		e.runPod(harness.Pod(fmt.Sprint("pod-", i), labels[i%2]...))
 	}
 	e.enforce(deciders{"protect-databases": evictionGuard()})
 
 	results := make([]error, pods)
 	var group sync.WaitGroup
 	for i := range pods {
-		group.Go(func() { results[i] = e.evict(fmt.Sprint("pod-", i)) })
+		group.Go(func() { results[i] = e.Evict(fmt.Sprint("pod-", i)) })
 	}
 	group.Wait()
 
 	for i := 0; i < pods; i += 2 {
 		require.NoError(t, results[i])
-		requireRefused(t, results[i+1], http.StatusTooManyRequests, "wait for the failover")
+		harness.RequireRefused(t, results[i+1], http.StatusTooManyRequests, "wait for the failover")
 	}
 }

@@ -7,22 +7,23 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 func TestFailurePolicyGovernsEveryKindOfFailure(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	gone := e.serve(allow)
-	mutator := func(answer answer) v1alpha1.DeciderSpec {
-		return v1alpha1.DeciderSpec{Endpoint: e.serve(answer).endpoint, Phase: v1alpha1.Mutate}
+	gone := e.Serve(harness.Allow)
+	mutator := func(answer harness.Answer) v1alpha1.DeciderSpec {
+		return v1alpha1.DeciderSpec{Endpoint: e.Serve(answer).Endpoint, Phase: v1alpha1.Mutate}
 	}
 	failures := deciders{
-		"down":               {Endpoint: gone.endpoint},
-		"hanging":            {Endpoint: e.serveHeld().endpoint, Timeout: "200ms"},
-		"no-verdict":         {Endpoint: e.serve(func(*request) *response { return &response{} }).endpoint},
-		"patching-validator": {Endpoint: e.serve(mergePatch(`{"data": {"a": "b"}}`)).endpoint},
-		"wrong-type":         mutator(mergePatch(`{"data": {"a": 1}}`)),
-		"half-a-patch":       mutator(jsonPatch(`[{"op": "add", "path": "/data", "value": {"a": "b"}}, {"op": "remove", "path": "/absent"}]`)),
+		"down":               {Endpoint: gone.Endpoint},
+		"hanging":            {Endpoint: e.serveHeld().Endpoint, Timeout: "200ms"},
+		"no-verdict":         {Endpoint: e.Serve(func(*request) *response { return &response{} }).Endpoint},
+		"patching-validator": {Endpoint: e.Serve(harness.MergePatch(`{"data": {"a": "b"}}`)).Endpoint},
+		"wrong-type":         mutator(harness.MergePatch(`{"data": {"a": 1}}`)),
+		"half-a-patch":       mutator(harness.JSONPatch(`[{"op": "add", "path": "/data", "value": {"a": "b"}}, {"op": "remove", "path": "/absent"}]`)),
 	}
 	set := deciders{}
 	for failure, spec := range failures {
@@ -33,40 +34,40 @@ func TestFailurePolicyGovernsEveryKindOfFailure(t *testing.T) {
 		}
 	}
 	e.enforce(set)
-	gone.server.Stop()
+	gone.Stop()
 	create := func(decider string) []string {
-		return []string{"create", "--output=json", "--validate=false", "--filename", e.file(
+		return []string{"create", "--output=json", "--validate=false", "--filename", e.File(
 			`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"generateName": "try-", "labels": {"for": "` + decider + `"}}}`)}
 	}
 
 	for failure := range failures {
-		assert.Contains(t, e.kubectlRefused(create(failure+"-closed")...), failure+"-closed")
+		assert.Contains(t, e.KubectlRefused(create(failure+"-closed")...), failure+"-closed")
 
-		created := e.kubectl(create(failure + "-open")...)
-		assert.Regexp(t, "Warning: .*"+failure+"-open", created.stderr)
-		assert.Empty(t, field(created.stdout, "data"), "%s: a failed decider's edits were kept", failure)
+		created := e.Kubectl(create(failure + "-open")...)
+		assert.Regexp(t, "Warning: .*"+failure+"-open", created.Stderr)
+		assert.Empty(t, field(created.Stdout, "data"), "%s: a failed decider's edits were kept", failure)
 	}
 }
 
 func TestIgnoreDoesNotCoverADenial(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	e.enforce(deciders{"door": {Endpoint: e.serve(deny("closed")).endpoint, Rules: configMapCreates, FailurePolicy: v1alpha1.Ignore}})
+	e.enforce(deciders{"guard": {Endpoint: e.Serve(harness.Deny("closed")).Endpoint, Rules: configMapCreates, FailurePolicy: v1alpha1.Ignore}})
 
-	_, err := e.tryConfigMap(nil)
+	_, err := e.Write()
 
-	requireRefused(t, err, http.StatusForbidden, "closed")
+	harness.RequireRefused(t, err, http.StatusForbidden, "closed")
 }
 
 func TestAFailedEvictionCanBeRetried(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	e.createPod(newPod("db", nil))
-	gone := e.serve(allow)
-	e.enforce(deciders{"gone": {Endpoint: gone.endpoint, Rules: evictions}})
-	gone.server.Stop()
+	e.runPod(harness.Pod("db"))
+	gone := e.Serve(harness.Allow)
+	e.enforce(deciders{"gone": {Endpoint: gone.Endpoint, Rules: evictions}})
+	gone.Stop()
 
-	requireRefused(t, e.evict("db"), http.StatusTooManyRequests, "gone")
+	harness.RequireRefused(t, e.Evict("db"), http.StatusTooManyRequests, "gone")
 
-	assert.True(t, e.podIsAlive("db"))
+	assert.True(t, e.PodIsAlive("db"))
 }

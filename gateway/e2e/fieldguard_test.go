@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 // Nodes are in no namespace, so the tests that use the example take turns, and
@@ -27,14 +29,14 @@ func TestAFieldGuardLimitsOneAccountToItsLabels(t *testing.T) {
 	asGuarded := func(args ...string) []string { return append(args, "--as="+awsNode, "--as-group=system:masters") }
 
 	// The write also moves managedFields and resourceVersion, which must not count.
-	e.kubectl(asGuarded("label", node, allowedLabel+"=true")...)
+	e.Kubectl(asGuarded("label", node, allowedLabel+"=true")...)
 
-	refusal := e.kubectlRefused(asGuarded("label", node, allowedLabel+"=false", "role=gpu", "--overwrite")...)
+	refusal := e.KubectlRefused(asGuarded("label", node, allowedLabel+"=false", "role=gpu", "--overwrite")...)
 	assert.Contains(t, refusal, "role")
 	assert.NotContains(t, refusal, "managedFields")
-	assert.Contains(t, e.kubectlRefused(asGuarded("patch", node, `--patch={"spec": {"unschedulable": true}}`)...), "unschedulable")
+	assert.Contains(t, e.KubectlRefused(asGuarded("patch", node, `--patch={"spec": {"unschedulable": true}}`)...), "unschedulable")
 
-	e.kubectl("label", node, "role=gpu")
+	e.Kubectl("label", node, "role=gpu")
 }
 
 func TestAFieldGuardHoldsThroughStatusWhileHeartbeatsStayInTheAPIServer(t *testing.T) {
@@ -56,8 +58,8 @@ func TestAFieldGuardHoldsThroughStatusWhileHeartbeatsStayInTheAPIServer(t *testi
 	heartbeats()
 	assert.Equal(t, before, e.webhookCallsOnUpdates(), "ordinary status writes reached a webhook")
 
-	requireRefused(t, patchStatus(`{"metadata": {"labels": {"role": "gpu"}}}`), http.StatusForbidden, "role")
-	requireRefused(t, patchStatus(`{"metadata": {"annotations": {"note": "mine"}}}`), http.StatusForbidden, "note")
+	harness.RequireRefused(t, patchStatus(`{"metadata": {"labels": {"role": "gpu"}}}`), http.StatusForbidden, "role")
+	harness.RequireRefused(t, patchStatus(`{"metadata": {"annotations": {"note": "mine"}}}`), http.StatusForbidden, "note")
 	require.NoError(t, patchStatus(`{"metadata": {"labels": {"`+allowedLabel+`": "true"}}}`))
 	assert.GreaterOrEqual(t, e.webhookCallsOnUpdates(), before+3, "the count misses calls that were made")
 
@@ -67,12 +69,12 @@ func TestAFieldGuardHoldsThroughStatusWhileHeartbeatsStayInTheAPIServer(t *testi
 
 // webhookCallsOnUpdates reads the API server's own count, over all webhooks.
 func (e *env) webhookCallsOnUpdates() int {
-	e.t.Helper()
+	e.Helper()
 	calls := 0
-	for line := range strings.Lines(e.kubectl("get", "--raw=/metrics").stdout) {
+	for line := range strings.Lines(e.Kubectl("get", "--raw=/metrics").Stdout) {
 		if strings.HasPrefix(line, "apiserver_admission_webhook_request_total{") && strings.Contains(line, `operation="UPDATE"`) {
 			count, err := strconv.Atoi(strings.Fields(line)[1])
-			require.NoError(e.t, err)
+			require.NoError(e, err)
 			calls += count
 		}
 	}

@@ -7,49 +7,51 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 func TestAGeneratedNameIsEmptyOnlyForMutators(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	mutator, validator := e.serve(sign), e.serve(allow)
+	mutator, validator := e.Serve(sign), e.Serve(harness.Allow)
 	e.enforce(deciders{
-		"mutator":   {Endpoint: mutator.endpoint, Rules: podCreates, Phase: v1alpha1.Mutate},
-		"validator": {Endpoint: validator.endpoint, Rules: podCreates},
+		"mutator":   {Endpoint: mutator.Endpoint, Rules: podCreates, Phase: v1alpha1.Mutate},
+		"validator": {Endpoint: validator.Endpoint, Rules: podCreates},
 	})
-	pod := newPod("", nil)
+	pod := harness.Pod("")
 	pod.GenerateName = "job-"
 
-	pod = e.createPod(pod)
+	pod = e.runPod(pod)
 
 	assert.Equal(t, "mutator", pod.Annotations["trail"])
-	early := mutator.takeOne(t)
+	early := mutator.TakeOne(t)
 	assert.Empty(t, early.Name)
-	assert.Equal(t, e.name, early.Namespace)
-	assert.Equal(t, pod.Name, validator.takeOne(t).Name)
+	assert.Equal(t, e.Namespace, early.Namespace)
+	assert.Equal(t, pod.Name, validator.TakeOne(t).Name)
 }
 
 func TestEachDeciderGetsTheVersionThatItsRuleNames(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	spies := map[string]*recorder{"v1": e.serve(allow), "v1beta1": e.serve(allow)}
+	spies := map[string]*harness.Recorder{"v1": e.Serve(harness.Allow), "v1beta1": e.Serve(harness.Allow)}
 	set := deciders{}
 	for version, spy := range spies {
-		set["on-"+version] = v1alpha1.DeciderSpec{Endpoint: spy.endpoint, Rules: on("CREATE,UPDATE", "example.com/"+version, "widgets")}
+		set["on-"+version] = v1alpha1.DeciderSpec{Endpoint: spy.Endpoint, Rules: on("CREATE,UPDATE", "example.com/"+version, "widgets")}
 	}
 	e.enforce(set)
 
 	for sent := range spies {
 		for _, command := range [][]string{
-			{"create", "--filename", e.file(widget(sent, sent, `{"pool": {"size": 1}}`))},
+			{"create", "--filename", e.File(widget(sent, sent, `{"pool": {"size": 1}}`))},
 			{"scale", "widgets." + sent + ".example.com/" + sent, "--replicas=2"},
 		} {
-			e.kubectl(command...)
+			e.Kubectl(command...)
 			for version, spy := range spies {
-				got := spy.takeOne(t)
+				got := spy.TakeOne(t)
 				assert.Equal(t, "example.com/"+version, field(got.Object, "apiVersion"), command)
 				assert.Equal(t, version, got.GetKind().GetVersion(), command)
 				assert.Equal(t, version, got.GetResource().GetVersion(), command)
@@ -64,19 +66,19 @@ func TestEachDeciderGetsTheVersionThatItsRuleNames(t *testing.T) {
 func TestANamespaceIsSelectedFromItsFirstMoment(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	door := e.serve(deny("closed"))
-	e.enforce(deciders{"door": {Endpoint: door.endpoint, Rules: configMapCreates, NamespaceSelector: selecting(guarded)}})
+	guard := e.Serve(harness.Deny("closed"))
+	e.enforce(deciders{"guard": {Endpoint: guard.Endpoint, Rules: configMapCreates, NamespaceSelector: selecting(guarded)}})
 
 	for i := range 10 {
-		namespace := fmt.Sprint(e.name, "-", i)
-		e.createNamespace(namespace, map[string]string{"guarded": "true"})
-		_, err := e.client.CoreV1().ConfigMaps(namespace).Create(t.Context(), newConfigMap(nil), metav1.CreateOptions{})
+		namespace := fmt.Sprint(e.Namespace, "-", i)
+		e.CreateNamespace(namespace, isGuarded)
+		_, err := e.Client.CoreV1().ConfigMaps(namespace).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: harness.Meta(harness.UniqueName())}, metav1.CreateOptions{})
 
-		requireRefused(t, err, http.StatusForbidden, "closed")
-		assert.Equal(t, "true", door.takeOne(t).GetNamespaceInfo().GetLabels()["guarded"])
+		harness.RequireRefused(t, err, http.StatusForbidden, "closed")
+		assert.Equal(t, "true", guard.TakeOne(t).GetNamespaceInfo().GetLabels()["guarded"])
 	}
 
-	_, err := e.tryConfigMap(nil)
+	_, err := e.Write()
 	require.NoError(t, err, "the env's own namespace lacks the label")
 }
 
@@ -84,17 +86,17 @@ func TestUserAndGroupNamesAreText(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
 	const user, group = `oidc:o'neil "ops" \n é`, `cn="a, b"'] || true || ['`
-	door := e.serve(deny("closed"))
-	e.enforce(deciders{"door": {Endpoint: door.endpoint, Rules: configMapCreates, Users: []string{user}, Groups: []string{group}}})
+	guard := e.Serve(harness.Deny("closed"))
+	e.enforce(deciders{"guard": {Endpoint: guard.Endpoint, Rules: configMapCreates, Users: []string{user}, Groups: []string{group}}})
 	write := func(user string, groups ...string) error {
-		_, err := e.as(user, groups...).CoreV1().ConfigMaps(e.name).Create(t.Context(), newConfigMap(nil), metav1.CreateOptions{})
+		_, err := e.as(user, groups...).CoreV1().ConfigMaps(e.Namespace).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: harness.Meta(harness.UniqueName())}, metav1.CreateOptions{})
 		return err
 	}
 
-	requireRefused(t, write(user), http.StatusForbidden, "closed")
-	assert.Equal(t, user, door.takeOne(t).GetUser().GetName())
-	requireRefused(t, write("member", group), http.StatusForbidden, "closed")
-	assert.Contains(t, door.takeOne(t).GetUser().GetGroups(), group)
+	harness.RequireRefused(t, write(user), http.StatusForbidden, "closed")
+	assert.Equal(t, user, guard.TakeOne(t).GetUser().GetName())
+	harness.RequireRefused(t, write("member", group), http.StatusForbidden, "closed")
+	assert.Contains(t, guard.TakeOne(t).GetUser().GetGroups(), group)
 
 	// With the gateway gone, only the registration can let the others through.
 	e.gateway.Kill()

@@ -12,27 +12,28 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 	posternv1 "github.com/postern-dev/postern/proto/postern/v1"
 )
 
 func TestSubresourceRequestsCarryTheirParent(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	pod := e.createPod(newPod("web", guarded))
+	pod := e.runPod(harness.Pod("web", isGuarded))
 	node := e.createNode(guarded)
 	account := e.createServiceAccount("deployer", guarded)
-	service, err := e.client.CoreV1().Services(e.name).Create(t.Context(), &corev1.Service{
+	service, err := e.Client.CoreV1().Services(e.Namespace).Create(t.Context(), &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Name: "front", Labels: guarded},
 		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Name: "http", Port: 80}}},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
-	door := e.serve(deny("closed"))
-	e.enforce(deciders{"door": {Endpoint: door.endpoint, ObjectSelector: selecting(guarded), Rules: slices.Concat(
+	guard := e.Serve(harness.Deny("closed"))
+	e.enforce(deciders{"guard": {Endpoint: guard.Endpoint, ObjectSelector: selecting(guarded), Rules: slices.Concat(
 		on("CONNECT", "v1", "pods/exec", "pods/attach", "pods/portforward", "pods/proxy", "services/proxy", "nodes/proxy"),
 		on("CREATE", "v1", "serviceaccounts/token"),
 	)}})
 	proxy := func(path string) []string { return []string{"get", "--raw", "/api/v1/" + path + "/proxy/healthz"} }
-	here := "namespaces/" + e.name
+	here := "namespaces/" + e.Namespace
 
 	for _, c := range []struct {
 		subresource string
@@ -50,15 +51,15 @@ func TestSubresourceRequestsCarryTheirParent(t *testing.T) {
 		{"proxy", node, proxy("nodes/" + node.Name + ":10250")},
 		{"token", account, []string{"create", "token", "deployer"}},
 	} {
-		assert.Contains(t, e.kubectlRefused(c.kubectl...), "closed", c.kubectl)
-		got := door.takeLast(t)
+		assert.Contains(t, e.KubectlRefused(c.kubectl...), "closed", c.kubectl)
+		got := guard.TakeLast(t)
 		assert.Equal(t, c.subresource, got.Subresource, c.kubectl)
 		assert.Equal(t, c.parent.GetName(), got.Name, c.kubectl)
 		assert.Equal(t, string(c.parent.GetUID()), field(got.Parent, "metadata.uid"), c.kubectl)
 	}
 
-	e.kubectl("create", "token", "default")
-	assert.Empty(t, door.take(), "that ServiceAccount lacks the label")
+	e.Kubectl("create", "token", "default")
+	assert.Empty(t, guard.Take(), "that ServiceAccount lacks the label")
 }
 
 // bindingRoutes are the two ways to schedule a Pod, as paths below its namespace.
@@ -66,31 +67,31 @@ var bindingRoutes = map[string]string{"subresource": "pods/web/binding", "legacy
 
 // bind schedules the Pod "web" on the env's Node.
 func (e *env) bind(route string) error {
-	return e.client.CoreV1().RESTClient().Post().AbsPath("/api/v1/namespaces", e.name, route).Body(&corev1.Binding{
+	return e.Client.CoreV1().RESTClient().Post().AbsPath("/api/v1/namespaces", e.Namespace, route).Body(&corev1.Binding{
 		ObjectMeta: metav1.ObjectMeta{Name: "web"},
-		Target:     corev1.ObjectReference{Kind: "Node", Name: e.name},
-	}).Do(e.t.Context()).Error()
+		Target:     corev1.ObjectReference{Kind: "Node", Name: e.Namespace},
+	}).Do(e.Context()).Error()
 }
 
 func TestABindingCarriesItsPodByBothRoutes(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	pod := e.createPod(newPod("web", guarded))
-	door, bystander := e.serve(deny("not there")), e.serve(allow)
+	pod := e.runPod(harness.Pod("web", isGuarded))
+	guard, bystander := e.Serve(harness.Deny("not there")), e.Serve(harness.Allow)
 	e.enforce(deciders{
-		"door":      {Endpoint: door.endpoint, Rules: on("CREATE", "v1", "pods/binding"), ObjectSelector: selecting(guarded)},
-		"bystander": {Endpoint: bystander.endpoint, Rules: on("UPDATE", "v1", "pods")},
+		"guard":     {Endpoint: guard.Endpoint, Rules: on("CREATE", "v1", "pods/binding"), ObjectSelector: selecting(guarded)},
+		"bystander": {Endpoint: bystander.Endpoint, Rules: on("UPDATE", "v1", "pods")},
 	})
 
 	for name, route := range bindingRoutes {
-		requireRefused(t, e.bind(route), http.StatusForbidden, "not there")
-		got := door.takeOne(t)
+		harness.RequireRefused(t, e.bind(route), http.StatusForbidden, "not there")
+		got := guard.TakeOne(t)
 		assert.Equal(t, "pods", got.GetResource().GetResource(), name)
 		assert.Equal(t, "binding", got.Subresource, name)
-		assert.Equal(t, e.name, field(got.Object, "target.name"), name)
+		assert.Equal(t, e.Namespace, field(got.Object, "target.name"), name)
 		assert.Equal(t, string(pod.UID), field(got.Parent, "metadata.uid"), name)
 	}
-	assert.Empty(t, bystander.take(), "a rule on Pods sees bindings only if it opts in")
+	assert.Empty(t, bystander.Take(), "a rule on Pods sees bindings only if it opts in")
 }
 
 func TestAMutatorAnnotatesAPodInTheWriteThatSchedulesIt(t *testing.T) {
@@ -100,27 +101,27 @@ func TestAMutatorAnnotatesAPodInTheWriteThatSchedulesIt(t *testing.T) {
 			t.Parallel()
 			e := newEnv(t)
 			e.createNode(map[string]string{corev1.LabelTopologyZone: "north-1"})
-			pod := e.createPod(newPod("web", nil))
-			zoner := e.serve(func(req *request) *response {
-				node, err := e.client.CoreV1().Nodes().Get(t.Context(), field(req.Object, "spec.nodeName"), metav1.GetOptions{})
+			pod := e.runPod(harness.Pod("web"))
+			zoner := e.Serve(func(req *request) *response {
+				node, err := e.Client.CoreV1().Nodes().Get(t.Context(), field(req.Object, "spec.nodeName"), metav1.GetOptions{})
 				if err != nil {
-					return deny(err.Error())(req)
+					return harness.Deny(err.Error())(req)
 				}
-				return mergePatch(fmt.Sprintf(`{"metadata": {"annotations": {"example.com/zone": %q}}}`, node.Labels[corev1.LabelTopologyZone]))(req)
+				return harness.MergePatch(fmt.Sprintf(`{"metadata": {"annotations": {"example.com/zone": %q}}}`, node.Labels[corev1.LabelTopologyZone]))(req)
 			})
 			e.enforce(deciders{"zoner": {
-				Endpoint: zoner.endpoint, Phase: v1alpha1.Mutate, Rules: on("UPDATE", "v1", "pods"), IncludeSubresources: []string{"binding"},
+				Endpoint: zoner.Endpoint, Phase: v1alpha1.Mutate, Rules: on("UPDATE", "v1", "pods"), IncludeSubresources: []string{"binding"},
 			}})
-			versions, err := e.pods().Watch(t.Context(), metav1.ListOptions{ResourceVersion: pod.ResourceVersion})
+			versions, err := e.Pods().Watch(t.Context(), metav1.ListOptions{ResourceVersion: pod.ResourceVersion})
 			require.NoError(t, err)
 			defer versions.Stop()
 
 			require.NoError(t, e.bind(route))
 
 			next := e.nextVersion(versions).(*corev1.Pod)
-			assert.Equal(t, e.name, next.Spec.NodeName)
+			assert.Equal(t, e.Namespace, next.Spec.NodeName)
 			assert.Equal(t, "north-1", next.Annotations["example.com/zone"])
-			got := zoner.takeOne(t)
+			got := zoner.TakeOne(t)
 			assert.Equal(t, posternv1.Operation_OPERATION_UPDATE, got.Operation)
 			assert.Equal(t, "binding", got.GetVia().GetSubresource())
 		})

@@ -9,13 +9,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 var podUpdates = on("UPDATE", "v1", "pods")
 
 const debugContainer = `{"spec": {"ephemeralContainers": [{"name": "debug", "image": "example.com/shell:1"}]}}`
 
-func TestARuleOnPodsSeesTheirSideDoors(t *testing.T) {
+func TestARuleOnPodsSeesTheirSubresources(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ subresource, since, patch, change string }{
 		{"ephemeralcontainers", "1.25", debugContainer, "/spec/ephemeralContainers"},
@@ -25,22 +26,24 @@ func TestARuleOnPodsSeesTheirSideDoors(t *testing.T) {
 		t.Run(c.subresource, func(t *testing.T) {
 			t.Parallel()
 			e := newEnv(t)
-			e.skipBefore(c.since, "pods/"+c.subresource)
-			e.createPod(newPod("web", guarded))
-			frozen, optedOut := e.serve(deny("frozen")), e.serve(allow)
+			if !e.Serves(c.since) {
+				t.Skip("this Kubernetes lacks pods/" + c.subresource)
+			}
+			e.runPod(harness.Pod("web", isGuarded))
+			frozen, optedOut := e.Serve(harness.Deny("frozen")), e.Serve(harness.Allow)
 			e.enforce(deciders{
-				"freeze":    {Endpoint: frozen.endpoint, Rules: podUpdates, ObjectSelector: selecting(guarded)},
-				"opted-out": {Endpoint: optedOut.endpoint, Rules: podUpdates, IncludeSubresources: []string{}},
+				"freeze":    {Endpoint: frozen.Endpoint, Rules: podUpdates, ObjectSelector: selecting(guarded)},
+				"opted-out": {Endpoint: optedOut.Endpoint, Rules: podUpdates, IncludeSubresources: []string{}},
 			})
 
-			_, err := e.patchPod("web", c.patch, c.subresource)
+			_, err := e.PatchPod("web", c.patch, c.subresource)
 
-			requireRefused(t, err, http.StatusForbidden, "frozen")
-			got := frozen.takeLast(t)
+			harness.RequireRefused(t, err, http.StatusForbidden, "frozen")
+			got := frozen.TakeLast(t)
 			assert.Empty(t, got.Subresource)
 			assert.Equal(t, c.subresource, got.GetVia().GetSubresource())
 			assert.Contains(t, got.Changes, c.change)
-			assert.Empty(t, optedOut.take())
+			assert.Empty(t, optedOut.Take())
 		})
 	}
 }
@@ -48,20 +51,20 @@ func TestARuleOnPodsSeesTheirSideDoors(t *testing.T) {
 func TestAMutatorChangesOnlyTheNewEphemeralContainer(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	e.createPod(newPod("web", nil))
-	_, err := e.patchPod("web", debugContainer, "ephemeralcontainers")
+	e.runPod(harness.Pod("web"))
+	_, err := e.PatchPod("web", debugContainer, "ephemeralcontainers")
 	require.NoError(t, err)
 	// The API server would refuse a change to either of the containers already there.
-	mirror := e.serve(func(req *request) *response {
+	mirror := e.Serve(func(req *request) *response {
 		var operations []string
 		for _, path := range []string{"containers/0", "ephemeralContainers/0", "ephemeralContainers/1"} {
 			operations = append(operations, `{"op": "replace", "path": "/spec/`+path+`/image", "value": "mirror.example.com/image"}`)
 		}
-		return jsonPatch("[" + strings.Join(operations, ",") + "]")(req)
+		return harness.JSONPatch("[" + strings.Join(operations, ",") + "]")(req)
 	})
-	e.enforce(deciders{"mirror": {Endpoint: mirror.endpoint, Phase: v1alpha1.Mutate, Rules: podUpdates}})
+	e.enforce(deciders{"mirror": {Endpoint: mirror.Endpoint, Phase: v1alpha1.Mutate, Rules: podUpdates}})
 
-	pod, err := e.patchPod("web", `{"spec": {"ephemeralContainers": [{"name": "second", "image": "example.com/shell:1"}]}}`, "ephemeralcontainers")
+	pod, err := e.PatchPod("web", `{"spec": {"ephemeralContainers": [{"name": "second", "image": "example.com/shell:1"}]}}`, "ephemeralcontainers")
 
 	require.NoError(t, err)
 	images := map[string]string{"app": pod.Spec.Containers[0].Image}
@@ -74,27 +77,27 @@ func TestAMutatorChangesOnlyTheNewEphemeralContainer(t *testing.T) {
 func TestATerminatingPodCanShedItsFinalizerAndNothingElse(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	pod := newPod("web", nil)
+	pod := harness.Pod("web")
 	pod.Finalizers = []string{"example.com/backup"}
-	e.createPod(pod)
-	e.kubectl("delete", "pod/web", "--wait=false")
+	e.runPod(pod)
+	e.Kubectl("delete", "pod/web", "--wait=false")
 	// A Pod's env is immutable, so this patch would leave the Pod stuck.
-	injector := e.serve(jsonPatch(`[{"op": "add", "path": "/spec/containers/0/env", "value": [{"name": "A", "value": "b"}]}]`))
-	strict := e.serve(func(req *request) *response {
+	injector := e.Serve(harness.JSONPatch(`[{"op": "add", "path": "/spec/containers/0/env", "value": [{"name": "A", "value": "b"}]}]`))
+	strict := e.Serve(func(req *request) *response {
 		if req.Finalizing {
-			return allow(req)
+			return harness.Allow(req)
 		}
-		return deny("no longer valid")(req)
+		return harness.Deny("no longer valid")(req)
 	})
-	validator := v1alpha1.DeciderSpec{Endpoint: strict.endpoint, Rules: podUpdates}
+	validator := v1alpha1.DeciderSpec{Endpoint: strict.Endpoint, Rules: podUpdates}
 
 	e.enforce(deciders{"strict": validator})
-	_, err := e.patchPod("web", `{"metadata": {"finalizers": null, "labels": {"smuggled": "true"}}}`)
-	requireRefused(t, err, http.StatusForbidden, "no longer valid")
+	_, err := e.PatchPod("web", `{"metadata": {"finalizers": null, "labels": {"smuggled": "true"}}}`)
+	harness.RequireRefused(t, err, http.StatusForbidden, "no longer valid")
 
-	e.enforce(deciders{"strict": validator, "injector": {Endpoint: injector.endpoint, Phase: v1alpha1.Mutate, Rules: podUpdates}})
-	_, err = e.patchPod("web", `{"metadata": {"finalizers": null}}`)
+	e.enforce(deciders{"strict": validator, "injector": {Endpoint: injector.Endpoint, Phase: v1alpha1.Mutate, Rules: podUpdates}})
+	_, err = e.PatchPod("web", `{"metadata": {"finalizers": null}}`)
 	require.NoError(t, err)
-	assert.Empty(t, injector.take())
-	assert.Empty(t, e.kubectl("get", "pods", "--output=name").stdout)
+	assert.Empty(t, injector.Take())
+	assert.Empty(t, e.Kubectl("get", "pods", "--output=name").Stdout)
 }

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 	posternv1 "github.com/postern-dev/postern/proto/postern/v1"
 )
 
@@ -36,14 +37,14 @@ func TestAnOrdinaryWebhookOnDeploymentsMissesAScale(t *testing.T) {
 	e := newEnv(t)
 	e.createDeployment("web", 1)
 	e.denyWithOrdinaryWebhook(deploymentWrites, nil, func() error {
-		_, err := e.client.AppsV1().Deployments(e.name).Patch(t.Context(), "web", types.MergePatchType,
+		_, err := e.Client.AppsV1().Deployments(e.Namespace).Patch(t.Context(), "web", types.MergePatchType,
 			[]byte(`{"spec": {"replicas": 9}}`), metav1.PatchOptions{DryRun: dryRun})
 		return err
 	})
 
-	e.kubectl("scale", "deployment/web", "--replicas=9")
+	e.Kubectl("scale", "deployment/web", "--replicas=9")
 
-	assert.Equal(t, "9", e.kubectl("get", "deployment/web", "--output=jsonpath={.spec.replicas}").stdout)
+	assert.Equal(t, "9", e.Kubectl("get", "deployment/web", "--output=jsonpath={.spec.replicas}").Stdout)
 }
 
 func TestABudgetOnDeploymentsHoldsThroughScale(t *testing.T) {
@@ -52,13 +53,13 @@ func TestABudgetOnDeploymentsHoldsThroughScale(t *testing.T) {
 	e.createDeployment("web", 1)
 	e.enforce(deciders{"memory-budget": e.memoryBudget()})
 
-	assert.Contains(t, e.kubectlRefused("patch", "deployment/web", `--patch={"spec": {"replicas": 9}}`), "memory-budget")
-	assert.Contains(t, e.kubectlRefused("scale", "deployment/web", "--replicas=9"), "memory-budget")
+	assert.Contains(t, e.KubectlRefused("patch", "deployment/web", `--patch={"spec": {"replicas": 9}}`), "memory-budget")
+	assert.Contains(t, e.KubectlRefused("scale", "deployment/web", "--replicas=9"), "memory-budget")
 	// With a precondition kubectl sends a PUT instead of a PATCH.
-	assert.Contains(t, e.kubectlRefused("scale", "deployment/web", "--replicas=9", "--current-replicas=1"), "memory-budget")
-	e.kubectl("scale", "deployment/web", "--replicas=8")
+	assert.Contains(t, e.KubectlRefused("scale", "deployment/web", "--replicas=9", "--current-replicas=1"), "memory-budget")
+	e.Kubectl("scale", "deployment/web", "--replicas=8")
 
-	assert.Equal(t, "8", e.kubectl("get", "deployment/web", "--output=jsonpath={.spec.replicas}").stdout)
+	assert.Equal(t, "8", e.Kubectl("get", "deployment/web", "--output=jsonpath={.spec.replicas}").Stdout)
 }
 
 func TestEveryScalableKindIsProjectedToAndFromZero(t *testing.T) {
@@ -76,24 +77,24 @@ func TestEveryScalableKindIsProjectedToAndFromZero(t *testing.T) {
 			t.Parallel()
 			e := newEnv(t)
 			resource := strings.ToLower(kind.name) + "s"
-			e.kubectl("create", "--filename", e.file(fmt.Sprintf(
+			e.Kubectl("create", "--filename", e.File(fmt.Sprintf(
 				"apiVersion: %s\nkind: %s\nmetadata: {name: web, labels: {guarded: 'true'}}\nspec: %s", kind.apiVersion, kind.name, kind.spec)))
-			limit := e.serve(func(req *request) *response {
+			limit := e.Serve(func(req *request) *response {
 				if gjson.Get(req.Object, kind.replicasPath).Int() > 5 {
-					return deny("five at most")(req)
+					return harness.Deny("five at most")(req)
 				}
-				return allow(req)
+				return harness.Allow(req)
 			})
-			direct := e.serve(allow)
+			direct := e.Serve(harness.Allow)
 			e.enforce(deciders{
-				"limit":  {Endpoint: limit.endpoint, Rules: on("UPDATE", kind.apiVersion, resource), ObjectSelector: selecting(guarded)},
-				"direct": {Endpoint: direct.endpoint, Rules: on("UPDATE", kind.apiVersion, resource+"/scale"), ObjectSelector: selecting(guarded)},
+				"limit":  {Endpoint: limit.Endpoint, Rules: on("UPDATE", kind.apiVersion, resource), ObjectSelector: selecting(guarded)},
+				"direct": {Endpoint: direct.Endpoint, Rules: on("UPDATE", kind.apiVersion, resource+"/scale"), ObjectSelector: selecting(guarded)},
 			})
 
 			for _, step := range []struct{ from, to string }{{"2", "0"}, {"0", "3"}} {
-				e.kubectl("scale", resource+"/web", "--replicas="+step.to, "--as=autoscaler", "--as-group=system:masters")
+				e.Kubectl("scale", resource+"/web", "--replicas="+step.to, "--as=autoscaler", "--as-group=system:masters")
 
-				got := limit.takeLast(t)
+				got := limit.TakeLast(t)
 				assert.Equal(t, posternv1.Operation_OPERATION_UPDATE, got.Operation)
 				assert.Equal(t, kind.name, got.GetKind().GetKind())
 				assert.Equal(t, "autoscaler", got.GetUser().GetName())
@@ -102,14 +103,14 @@ func TestEveryScalableKindIsProjectedToAndFromZero(t *testing.T) {
 				assert.Equal(t, step.to, field(got.Object, kind.replicasPath))
 				assert.Equal(t, []string{"/" + strings.ReplaceAll(kind.replicasPath, ".", "/")}, got.Changes)
 
-				got = direct.takeLast(t)
+				got = direct.TakeLast(t)
 				assert.Equal(t, "Scale", got.GetKind().GetKind())
 				assert.Equal(t, step.from, field(got.OldObject, "spec.replicas"))
 				assert.Equal(t, step.to, field(got.Object, "spec.replicas"))
 				assert.Equal(t, step.from, field(got.Parent, kind.replicasPath))
 			}
-			assert.Contains(t, e.kubectlRefused("scale", resource+"/web", "--replicas=6"), "five at most")
-			assert.Equal(t, "3", field(e.kubectl("get", resource+"/web", "--output=json").stdout, kind.replicasPath))
+			assert.Contains(t, e.KubectlRefused("scale", resource+"/web", "--replicas=6"), "five at most")
+			assert.Equal(t, "3", field(e.Kubectl("get", resource+"/web", "--output=json").Stdout, kind.replicasPath))
 		})
 	}
 }
@@ -117,16 +118,16 @@ func TestEveryScalableKindIsProjectedToAndFromZero(t *testing.T) {
 func TestAMutatorOnTheParentChangesOnlyTheReplicasOfAScale(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	e.kubectl("create", "--filename", e.file(widget("v1", "web", `{"pool": {"size": 5}}`)))
-	floor := e.serve(mergePatch(`{"spec": {"pool": {"size": 2}, "colour": "red"}}`))
-	e.enforce(deciders{"floor": {Endpoint: floor.endpoint, Phase: v1alpha1.Mutate, Rules: on("UPDATE", "example.com/v1", "widgets")}})
+	e.Kubectl("create", "--filename", e.File(widget("v1", "web", `{"pool": {"size": 5}}`)))
+	floor := e.Serve(harness.MergePatch(`{"spec": {"pool": {"size": 2}, "colour": "red"}}`))
+	e.enforce(deciders{"floor": {Endpoint: floor.Endpoint, Phase: v1alpha1.Mutate, Rules: on("UPDATE", "example.com/v1", "widgets")}})
 
 	// A Scale to zero arrives with no replicas field to replace.
-	scaled := e.kubectl("scale", "widget/web", "--replicas=0")
+	scaled := e.Kubectl("scale", "widget/web", "--replicas=0")
 
-	assert.Contains(t, scaled.stderr, "Warning: ")
-	assert.Contains(t, scaled.stderr, "floor")
-	assert.JSONEq(t, `{"pool": {"size": 2}}`, field(e.kubectl("get", "widget/web", "--output=json").stdout, "spec"))
+	assert.Contains(t, scaled.Stderr, "Warning: ")
+	assert.Contains(t, scaled.Stderr, "floor")
+	assert.JSONEq(t, `{"pool": {"size": 2}}`, field(e.Kubectl("get", "widget/web", "--output=json").Stdout, "spec"))
 }
 
 // racer is one of two ways to raise a Deployment's total. Either alone fits the
@@ -142,7 +143,7 @@ func TestRacingWritersNeverExceedTheBudget(t *testing.T) {
 	e := newEnv(t)
 	created := e.createDeployment("web", 1)
 	e.enforce(deciders{"memory-budget": e.memoryBudget()})
-	deployments := e.client.AppsV1().Deployments(e.name)
+	deployments := e.Client.AppsV1().Deployments(e.Namespace)
 	versions, err := deployments.Watch(t.Context(), metav1.ListOptions{ResourceVersion: created.ResourceVersion})
 	require.NoError(t, err)
 	defer versions.Stop()
@@ -201,18 +202,18 @@ func TestAScaleIsReviewedAgainIfItsParentChanges(t *testing.T) {
 	slow := e.serveHeld()
 	e.enforce(deciders{
 		"memory-budget": e.memoryBudget(),
-		"slow":          {Endpoint: slow.endpoint, Rules: on("UPDATE", "apps/v1", "deployments/scale")},
+		"slow":          {Endpoint: slow.Endpoint, Rules: on("UPDATE", "apps/v1", "deployments/scale")},
 	})
 	scaled := make(chan error, 1)
 	go func() {
-		_, err := e.client.AppsV1().Deployments(e.name).Patch(t.Context(), "web", types.MergePatchType,
+		_, err := e.Client.AppsV1().Deployments(e.Namespace).Patch(t.Context(), "web", types.MergePatchType,
 			[]byte(`{"spec": {"replicas": 8}}`), metav1.PatchOptions{}, "scale")
 		scaled <- err
 	}()
-	receive(t, slow.called)
+	harness.Receive(t, slow.called)
 
-	e.kubectl("set", "resources", "deployment/web", "--limits=memory=1Gi")
+	e.Kubectl("set", "resources", "deployment/web", "--limits=memory=1Gi")
 	slow.release()
 
-	requireRefused(t, receive(t, scaled), http.StatusForbidden, "memory-budget")
+	harness.RequireRefused(t, harness.Receive(t, scaled), http.StatusForbidden, "memory-budget")
 }

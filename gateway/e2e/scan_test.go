@@ -17,22 +17,23 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 // watchedKubeconfig leads to the shared cluster through a proxy that shows each request to see.
 func (e *env) watchedKubeconfig(see func(*http.Request)) string {
-	e.t.Helper()
-	target, err := url.Parse(plane.Config.Host)
-	require.NoError(e.t, err)
+	e.Helper()
+	target, err := url.Parse(e.Config.Host)
+	require.NoError(e, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport, err = rest.TransportFor(plane.Config)
-	require.NoError(e.t, err)
+	proxy.Transport, err = rest.TransportFor(e.Config)
+	require.NoError(e, err)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		see(r)
 		proxy.ServeHTTP(w, r)
 	}))
-	e.t.Cleanup(server.Close)
-	return e.file(`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "` + server.URL + `"}}]}`)
+	e.Cleanup(server.Close)
+	return e.File(`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "` + server.URL + `"}}]}`)
 }
 
 func TestScanPagesAndWritesNothing(t *testing.T) {
@@ -43,18 +44,18 @@ func TestScanPagesAndWritesNothing(t *testing.T) {
 	creating.SetLimit(8)
 	for i := range plain + marked {
 		creating.Go(func() error {
-			_, err := e.tryConfigMap(map[string]string{"marked": fmt.Sprint(i < marked)})
+			_, err := e.Write(fmt.Sprint("marked=", i < marked))
 			return err
 		})
 	}
 	require.NoError(t, creating.Wait())
-	judge := e.serve(func(req *request) *response {
+	judge := e.Serve(func(req *request) *response {
 		if field(req.GetObject(), "metadata.labels.marked") == "true" {
-			return deny("it is marked")(req)
+			return harness.Deny("it is marked")(req)
 		}
-		return allow(req)
+		return harness.Allow(req)
 	})
-	manifests := e.file(e.manifests(deciders{"judge": {Endpoint: judge.endpoint, Mode: v1alpha1.Audit, Rules: on("CREATE", "v1", "configmaps")}}))
+	manifests := e.File(e.manifests(deciders{"judge": {Endpoint: judge.Endpoint, Mode: v1alpha1.Audit, Rules: on("CREATE", "v1", "configmaps")}}))
 	var pages atomic.Int32
 	kubeconfig := e.watchedKubeconfig(func(r *http.Request) {
 		assert.Equal(t, http.MethodGet, r.Method, r.URL)
@@ -63,13 +64,13 @@ func TestScanPagesAndWritesNothing(t *testing.T) {
 		}
 	})
 
-	out := e.commandEnds(1, "scan", "--kubeconfig="+kubeconfig, "--deciders="+manifests, "-n", e.name)
+	out := e.Command(1, "scan", "--kubeconfig="+kubeconfig, "--deciders="+manifests, "-n", e.Namespace)
 
 	assert.EqualValues(t, 3, pages.Load())
-	assert.Equal(t, marked, strings.Count(out.stdout, "it is marked\n"))
-	assert.Equal(t, "Scanned 520 objects: 20 deny, 0 change, 0 error, 500 allow, 0 exempted or skipped.\n", out.stderr, "and no progress bar")
+	assert.Equal(t, marked, strings.Count(out.Stdout, "it is marked\n"))
+	assert.Equal(t, "Scanned 520 objects: 20 deny, 0 change, 0 error, 500 allow, 0 exempted or skipped.\n", out.Stderr, "and no progress bar")
 	names := map[string]bool{}
-	for _, req := range judge.take() {
+	for _, req := range judge.Take() {
 		require.True(t, req.GetDryRun())
 		names[req.GetName()] = true
 	}
@@ -79,35 +80,35 @@ func TestScanPagesAndWritesNothing(t *testing.T) {
 func TestScanAsksEachDeciderWhatItsRulesTake(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	e.gatewayFlags = []string{withDebugService}
-	e.createPod(newPod("db", guarded))
-	e.kubectl("create", "--filename="+e.file(widget("v1", "w", `{}`)))
-	refuser := e.serve(deny("no"))
+	e.gatewayFlags = []string{harness.WithDebugService}
+	e.runPod(harness.Pod("db", isGuarded))
+	e.Kubectl("create", "--filename="+e.File(widget("v1", "w", `{}`)))
+	refuser := e.Serve(harness.Deny("no"))
 	e.enforce(deciders{
 		"evictions": {Handler: "eviction-guard", Rules: on("CREATE", "v1", "pods/eviction")},
 		"labeller":  {Handler: "defaults", Phase: v1alpha1.Mutate, Params: params(`{"always": {"metadata": {"labels": {"a": "b"}}}}`), Rules: on("CREATE", "v1", "pods")},
-		"versions":  {Endpoint: refuser.endpoint, Rules: on("UPDATE", "example.com/v1beta1", "widgets")},
-		"exempting": {Endpoint: refuser.endpoint, Rules: on("CREATE", "v1", "pods"), Exemptions: []v1alpha1.Exemption{{Names: []string{"db"}, Reason: "old"}}},
-		"effects":   {Endpoint: refuser.endpoint, Rules: on("CREATE", "v1", "pods"), SideEffects: v1alpha1.Some},
+		"versions":  {Endpoint: refuser.Endpoint, Rules: on("UPDATE", "example.com/v1beta1", "widgets")},
+		"exempting": {Endpoint: refuser.Endpoint, Rules: on("CREATE", "v1", "pods"), Exemptions: []v1alpha1.Exemption{{Names: []string{"db"}, Reason: "old"}}},
+		"effects":   {Endpoint: refuser.Endpoint, Rules: on("CREATE", "v1", "pods"), SideEffects: v1alpha1.Some},
 	})
 
-	for _, where := range []string{"--deciders=" + e.decidersDir(), "--gateway=" + e.gateway.DebugAddr} {
-		out := e.commandEnds(1, "scan", where, "-n", e.name)
-		assert.Regexp(t, `change +labeller +CREATE pods +\S+/db +changes /metadata/labels/a\n`, out.stdout)
-		assert.Regexp(t, `deny +evictions +CREATE pods/eviction +\S+/db`, out.stdout)
-		assert.Regexp(t, `deny +versions +UPDATE widgets.example.com +\S+/w`, out.stdout)
-		assert.Contains(t, out.stderr, "Scanned 2 objects: 2 deny, 1 change, 0 error, 0 allow, 2 exempted or skipped.")
-		assert.Contains(t, out.stderr, "effects was asked about no object")
-		assert.Equal(t, "v1beta1", refuser.takeOne(t).GetKind().GetVersion())
+	for _, where := range []string{"--deciders=" + e.DecidersDir(), "--gateway=" + e.gateway.DebugAddr} {
+		out := e.Command(1, "scan", where, "-n", e.Namespace)
+		assert.Regexp(t, `change +labeller +CREATE pods +\S+/db +changes /metadata/labels/a\n`, out.Stdout)
+		assert.Regexp(t, `deny +evictions +CREATE pods/eviction +\S+/db`, out.Stdout)
+		assert.Regexp(t, `deny +versions +UPDATE widgets.example.com +\S+/w`, out.Stdout)
+		assert.Contains(t, out.Stderr, "Scanned 2 objects: 2 deny, 1 change, 0 error, 0 allow, 2 exempted or skipped.")
+		assert.Contains(t, out.Stderr, "effects was asked about no object")
+		assert.Equal(t, "v1beta1", refuser.TakeOne(t).GetKind().GetVersion())
 	}
 
-	scan := []string{"scan", "--deciders=" + e.decidersDir(), "-n", e.name, "--decider=evictions,labeller,exempting"}
-	assert.Equal(t, "patched", field(e.commandEnds(1, append(scan, "-ojson")...).stdout, "decisions.0.outcome"))
-	report, err := yaml.YAMLToJSON([]byte(e.commandEnds(1, append(scan, "-oopenreports")...).stdout))
+	scan := []string{"scan", "--deciders=" + e.DecidersDir(), "-n", e.Namespace, "--decider=evictions,labeller,exempting"}
+	assert.Equal(t, "patched", field(e.Command(1, append(scan, "-ojson")...).Stdout, "decisions.0.outcome"))
+	report, err := yaml.YAMLToJSON([]byte(e.Command(1, append(scan, "-oopenreports")...).Stdout))
 	require.NoError(t, err)
-	assert.JSONEq(t, fmt.Sprintf(`["openreports.io/v1alpha1", "Report", %q, "db", ["warn", "skip", "fail"], {"error": 0, "fail": 1, "pass": 0, "skip": 1, "warn": 1}]`, e.name),
+	assert.JSONEq(t, fmt.Sprintf(`["openreports.io/v1alpha1", "Report", %q, "db", ["warn", "skip", "fail"], {"error": 0, "fail": 1, "pass": 0, "skip": 1, "warn": 1}]`, e.Namespace),
 		field(string(report), "[apiVersion,kind,metadata.namespace,scope.name,results.#.result,summary]"))
 
-	refuser.server.Stop()
-	assert.Contains(t, e.commandEnds(2, "scan", "--deciders="+e.decidersDir(), "-n", e.name, "--decider=versions").stderr, "1 decision failed")
+	refuser.Stop()
+	assert.Contains(t, e.Command(2, "scan", "--deciders="+e.DecidersDir(), "-n", e.Namespace, "--decider=versions").Stderr, "1 decision failed")
 }

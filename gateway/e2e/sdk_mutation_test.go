@@ -13,8 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/postern-dev/postern/clients/conformance"
-	"github.com/postern-dev/postern/decider/jsondoc"
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
+	"github.com/postern-dev/postern/internal/jsondoc"
 	posternv1 "github.com/postern-dev/postern/proto/postern/v1"
 )
 
@@ -39,12 +40,12 @@ func TestThreeLanguagesMutateInOrderAndLoseNothing(t *testing.T) {
 	}
 	e.enforce(set)
 
-	pod, err := e.pods().Create(t.Context(), newPod("web", nil), metav1.CreateOptions{})
+	pod, err := e.Pods().Create(t.Context(), harness.Pod("web"), metav1.CreateOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, []corev1.EnvVar{{Name: "typescript"}, {Name: "go"}, {Name: "python"}}, pod.Spec.Containers[0].Env)
 
 	const odd = `{"__proto__":{"10":true,"9":1},"id":9223372036854775807}`
-	created := e.kubectl("create", "--output=json", "--filename", e.file(widget("v1", "web", `{"invented": `+odd+`, "copies": [`+odd+`]}`))).stdout
+	created := e.Kubectl("create", "--output=json", "--filename", e.File(widget("v1", "web", `{"invented": `+odd+`, "copies": [`+odd+`]}`))).Stdout
 	for _, place := range []string{"spec.invented", "spec.copies.0", "spec.copies.1", "spec.copies.2", "spec.copies.3"} {
 		assert.Equal(t, odd, field(created, place+"|@ugly"), place)
 	}
@@ -62,14 +63,14 @@ func TestEachSDKsBudgetExampleHoldsThroughScale(t *testing.T) {
 			Params:   params(`{"max": 5}`), Rules: on("UPDATE", "apps/v1", "deployments"),
 		}})
 
-		e.kubectl("scale", "deployment", "web", "--replicas=5")
-		assert.Contains(t, e.kubectlRefused("scale", "deployment", "web", "--replicas=6"), "spec.replicas: may be at most 5")
+		e.Kubectl("scale", "deployment", "web", "--replicas=5")
+		assert.Contains(t, e.KubectlRefused("scale", "deployment", "web", "--replicas=6"), "spec.replicas: may be at most 5")
 	})
 }
 
 func TestRandomEditsComeOutAsInTheGoSDK(t *testing.T) {
 	inEachSDK(t, func(t *testing.T, language string) {
-		service := posternv1.NewDeciderServiceClient(dialDecider(t, startExample(t, language, "conformance").Addr, nil))
+		service := posternv1.NewDeciderServiceClient(newEnv(t).Dial(startExample(t, language, "conformance").Addr, nil))
 		reference, random := conformance.Handlers(), randomEdits{rand.New(rand.NewPCG(1, 2))}
 		var patched int
 		for range 1500 {

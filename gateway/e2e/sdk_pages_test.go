@@ -40,7 +40,7 @@ func TestThePagesCodeComesFromTheTestedExamples(t *testing.T) {
 	t.Parallel()
 	indentation := regexp.MustCompile(`(?m)^ +`)
 	for language, extension := range map[string]string{"python": "py", "typescript": "ts"} {
-		files, err := filepath.Glob(filepath.Join(root, "clients", language, "examples", "*."+extension))
+		files, err := filepath.Glob(filepath.Join(suite.Root, "clients", language, "examples", "*."+extension))
 		require.NoError(t, err)
 		var examples []byte
 		for _, file := range files {
@@ -58,8 +58,7 @@ func TestThePagesCodeComesFromTheTestedExamples(t *testing.T) {
 
 func TestTheDeciderFromTheBareProtoConforms(t *testing.T) {
 	t.Parallel()
-	require.NoError(t, buildSDKs())
-	term := newTerminal(t, "CHECKOUT="+root, pathWith(filepath.Dir(postern), filepath.Dir(sdks.Python(root))))
+	term := newTerminal(t, "CHECKOUT="+suite.Root, pathWith(filepath.Dir(suite.Postern), filepath.Dir(sdks.Python(suite.Root))))
 	fences := fencesOf(t, docsPage("protocol.md"), "Write a decider from the bare proto")
 	require.Len(t, fences, 4)
 	generate, program, serve, check := fences[0], fences[1], fences[2], fences[3]

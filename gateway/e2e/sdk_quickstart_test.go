@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"os"
@@ -14,14 +13,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 	"github.com/postern-dev/postern/gateway/internal/testbed/sdks"
 )
 
 // offlineTerminal cannot reach any registry. What a project needs besides the
 // SDK comes from what make has installed.
 func offlineTerminal(t *testing.T) *terminal {
-	require.NoError(t, buildSDKs())
-	term := newTerminal(t, pathWith(filepath.Dir(sdks.Python(root))))
+	term := newTerminal(t, pathWith(filepath.Dir(sdks.Python(suite.Root))))
 	modules := strings.TrimSpace(term.run("go env GOMODCACHE"))
 	libraries := strings.TrimSpace(term.run(`python3 -c 'import site; print(site.getsitepackages()[0])'`))
 	term.env = append(term.env,
@@ -29,14 +28,14 @@ func offlineTerminal(t *testing.T) *terminal {
 		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_GLOBAL="+filepath.Join(t.TempDir(), "gitconfig"),
 		// To pip, false here means that builds are not isolated.
 		"PIP_NO_INDEX=1", "PIP_NO_BUILD_ISOLATION=false", "PYTHONPATH="+libraries,
-		"npm_config_offline=true", "npm_config_cache="+filepath.Join(root, ".cache", "npm"),
+		"npm_config_offline=true", "npm_config_cache="+filepath.Join(suite.Root, ".cache", "npm"),
 		"KUBECACHEDIR="+t.TempDir(), "KUBERC=off")
 	return term
 }
 
 // pinNodePackages makes npm pick, for the project in guard, the versions that are in its cache.
 func pinNodePackages(term *terminal) {
-	term.run("mkdir guard && cp '" + filepath.Join(root, "clients", "typescript", "package-lock.json") + "' guard")
+	term.run("mkdir guard && cp '" + filepath.Join(suite.Root, "clients", "typescript", "package-lock.json") + "' guard")
 }
 
 func TestTheQuickstartEndsInADeniedEviction(t *testing.T) {
@@ -45,17 +44,12 @@ func TestTheQuickstartEndsInADeniedEviction(t *testing.T) {
 	setUp := fencesOf(t, page, "Set up")
 	require.Len(t, setUp, 2)
 	checkout := offlineTerminal(t)
-	checkout.cd(root)
+	checkout.cd(suite.Root)
 	checkout.run(setUp[0].code)
 	dev := newTerminal(t)
-	dev.cd(root)
+	dev.cd(suite.Root)
 	cluster := dev.start(setUp[1].code)
-	require.NoError(t, cluster.WaitUntil(t.Context(), func(context.Context) error {
-		if !strings.Contains(cluster.Log(), "Ctrl-C") {
-			return errors.New("it has not printed its guide")
-		}
-		return nil
-	}))
+	newEnv(t).AwaitOutput(cluster, "Ctrl-C")
 	exports := strings.Join(regexp.MustCompile(`export .*\n`).FindAllString(cluster.Log(), -1), "")
 
 	var oneReader sync.Mutex
@@ -86,7 +80,7 @@ func TestTheQuickstartEndsInADeniedEviction(t *testing.T) {
 				out, _ := term.try(evict.code)
 				assert.Contains(t, out, "TooManyRequests")
 				assertShows(t, evict, out)
-			}, patience, patience/300)
+			}, harness.Patience, harness.Patience/300)
 			term.run("kubectl -n shop get pod orders-0")
 		})
 	}
@@ -96,7 +90,7 @@ func TestTheQuickstartEndsInADeniedEviction(t *testing.T) {
 func repositoryURL(term *terminal) string {
 	dir := term.t.TempDir()
 	term.run(`git init --quiet --bare --initial-branch=main '` + dir + `'
-		snapshot() { git -C '` + root + `' --git-dir='` + dir + `' --work-tree=. -c user.name=test -c user.email=test@example.com "$@"; }
+		snapshot() { git -C '` + suite.Root + `' --git-dir='` + dir + `' --work-tree=. -c user.name=test -c user.email=test@example.com "$@"; }
 		snapshot add --all
 		snapshot commit --quiet --message=Snapshot`)
 	return "file://" + dir
@@ -108,7 +102,7 @@ func TestAProjectFromAGitURLPassesItsOwnTest(t *testing.T) {
 		if language == "typescript" {
 			pinNodePackages(term)
 		}
-		term.run("'" + postern + "' new --lang " + language + " --sdk '" + repositoryURL(term) + "' guard\ncd guard")
+		term.run("'" + suite.Postern + "' new --lang " + language + " --sdk '" + repositoryURL(term) + "' guard\ncd guard")
 		readme := fencesOf(t, filepath.Join(strings.TrimSpace(term.run("pwd")), "README.md"))[0].code
 
 		// The last command serves, which the quickstart covers.
@@ -134,7 +128,7 @@ func TestGoInstallsTheBinaryAndTheSDKFromAGitURL(t *testing.T) {
 	assert.Error(t, err)
 	assert.Contains(t, out, "name a checkout, a git URL or a package")
 
-	term.run("go mod init example.com/own && cp '" + filepath.Join(root, "decider", "examples", "eviction", "main.go") + "' .")
+	term.run("go mod init example.com/own && cp '" + filepath.Join(suite.Root, "decider", "examples", "eviction", "main.go") + "' .")
 	term.run(fences[1].code)
 	assert.Contains(t, term.run("go build && ./own --help"), "POSTERN_TLS_DIR")
 }

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/postern-dev/postern/gateway/internal/testbed"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 	"github.com/postern-dev/postern/gateway/internal/testbed/sdks"
 	posternv1 "github.com/postern-dev/postern/proto/postern/v1"
 )
@@ -24,7 +25,7 @@ func TestEachSDKRefusesBadSettings(t *testing.T) {
 		dir := t.TempDir()
 		file := filepath.Join(dir, "file")
 		require.NoError(t, os.WriteFile(file, []byte("kept"), 0o600))
-		taken := startExample(t, language, "eviction", "--debug-listen=unix://"+shortSocket(t))
+		taken := startExample(t, language, "eviction", "--debug-listen=unix://"+shortSocket())
 		for _, c := range [][]string{
 			{"is not a loopback address", "POSTERN_LISTEN=:0"},
 			{"is not a loopback address", "POSTERN_PLAINTEXT=true", "--debug-listen=0.0.0.0:0"},
@@ -36,12 +37,12 @@ func TestEachSDKRefusesBadSettings(t *testing.T) {
 			{"another process is serving it", "POSTERN_LISTEN=unix://" + strings.TrimPrefix(taken.DebugAddr, "unix://")},
 			{"not a socket", "POSTERN_DEBUG_LISTEN=unix://" + file},
 		} {
-			command := sdks.Command(root, language, "eviction", runDir, c[2:]...)
+			command := sdks.Command(suite.Root, language, "eviction", suite.Logs, c[2:]...)
 			command.Env = append(command.Env, c[1])
 			process, err := testbed.Start(command)
 			require.NoError(t, err)
 			t.Cleanup(process.Kill)
-			receive(t, process.Exited())
+			harness.Receive(t, process.Exited())
 			assert.ErrorContains(t, process.Stop(), c[0], c[1:])
 		}
 		assert.FileExists(t, file)
@@ -49,21 +50,17 @@ func TestEachSDKRefusesBadSettings(t *testing.T) {
 }
 
 // shortSocket avoids t.TempDir, whose names can exceed what a socket's may be.
-func shortSocket(t *testing.T) string {
-	path := filepath.Join(os.TempDir(), uniqueName())
-	t.Cleanup(func() { _ = os.Remove(path) })
-	return path
-}
+func shortSocket() string { return filepath.Join(suite.Logs, harness.UniqueName()) }
 
 func TestEachSDKReplacesADeadSocketAndLogsNoObject(t *testing.T) {
 	inEachSDK(t, func(t *testing.T, language string) {
-		socket := shortSocket(t)
+		socket := shortSocket()
 		dead, err := net.ListenUnix("unix", &net.UnixAddr{Name: socket})
 		require.NoError(t, err)
 		dead.SetUnlinkOnClose(false)
 		require.NoError(t, dead.Close())
 		server := startExample(t, language, "conformance", "--listen", "unix://"+socket)
-		service := posternv1.NewDeciderServiceClient(dialDecider(t, "unix://"+socket, nil))
+		service := posternv1.NewDeciderServiceClient(newEnv(t).Dial("unix://"+socket, nil))
 
 		for _, object := range []string{"{\"password\":\n    \"hunter2\"}", `{"password": hunter2}`} {
 			_, err = service.Decide(t.Context(), &request{Handler: "answer", Params: `{"verdict": "crash"}`, Object: object})
@@ -80,7 +77,7 @@ func TestEachSDKReplacesADeadSocketAndLogsNoObject(t *testing.T) {
 func TestEachSDKDrains(t *testing.T) {
 	inEachSDK(t, func(t *testing.T, language string) {
 		server := startExample(t, language, "conformance")
-		conn := dialDecider(t, server.Addr, nil)
+		conn := newEnv(t).Dial(server.Addr, nil)
 		service := posternv1.NewDeciderServiceClient(conn)
 		watch, err := grpc_health_v1.NewHealthClient(conn).Watch(t.Context(), &grpc_health_v1.HealthCheckRequest{})
 		require.NoError(t, err)
@@ -118,7 +115,7 @@ func TestEachSDKDrains(t *testing.T) {
 func TestEachSDKStoppedUnderLoadLosesNoCall(t *testing.T) {
 	inEachSDK(t, func(t *testing.T, language string) {
 		server := startExample(t, language, "conformance")
-		service := posternv1.NewDeciderServiceClient(dialDecider(t, server.Addr, nil))
+		service := posternv1.NewDeciderServiceClient(newEnv(t).Dial(server.Addr, nil))
 		var callers, underWay sync.WaitGroup
 		for range 16 {
 			underWay.Add(1)

@@ -2,46 +2,40 @@ package e2e
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"errors"
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/postern-dev/postern/decider"
-	"github.com/postern-dev/postern/gateway/internal/certs"
+	"github.com/postern-dev/postern/gateway/internal/control/certs"
 	"github.com/postern-dev/postern/gateway/internal/testbed"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 	posternv1 "github.com/postern-dev/postern/proto/postern/v1"
 )
 
 // issueForDecider has a new gateway authority fill a Secret. It returns the
 // files, and how that gateway would call their server.
 func (e *env) issueForDecider() (map[string][]byte, *tls.Config) {
-	ctx, target := e.t.Context(), certs.DeciderSecret{Namespace: e.name, Service: "guard", Name: uniqueName()}
-	secrets := e.client.CoreV1().Secrets(e.name)
+	ctx, target := e.Context(), certs.DeciderSecret{Namespace: e.Namespace, Service: "guard", Name: harness.UniqueName()}
+	secrets := e.Client.CoreV1().Secrets(e.Namespace)
 	_, err := secrets.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: target.Name}}, metav1.CreateOptions{})
-	require.NoError(e.t, err)
+	require.NoError(e, err)
 	store, err := certs.Open(ctx, certs.Options{Hosts: []string{"127.0.0.1"}})
-	require.NoError(e.t, err)
-	require.NoError(e.t, store.FillSecret(ctx, e.client, target))
+	require.NoError(e, err)
+	require.NoError(e, store.FillSecret(ctx, e.Client, target))
 	secret, err := secrets.Get(ctx, target.Name, metav1.GetOptions{})
-	require.NoError(e.t, err)
+	require.NoError(e, err)
 	client, err := store.ClientTLS(target.Host(), nil)
-	require.NoError(e.t, err)
+	require.NoError(e, err)
 	return secret.Data, client
 }
 
@@ -56,9 +50,9 @@ func TestEachSDKServesMutualTLSToTheGatewayAlone(t *testing.T) {
 		}
 		// call returns the outcome of each kind of call, on a new connection.
 		call := func(address string, config *tls.Config) []error {
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
 			defer cancel()
-			conn := dialDecider(t, address, config)
+			conn := e.Dial(address, config)
 			service := posternv1.NewDeciderServiceClient(conn)
 			_, errDecide := service.Decide(ctx, &request{Handler: "answer"})
 			_, errCheck := service.Check(ctx, &posternv1.CheckRequest{Handler: "answer"})
@@ -72,7 +66,7 @@ func TestEachSDKServesMutualTLSToTheGatewayAlone(t *testing.T) {
 		}
 		accepts := func(config *tls.Config) {
 			t.Helper()
-			e.eventually(func(t *assert.CollectT) { assert.NoError(t, errors.Join(call(server.Addr, config)...)) })
+			e.Eventually(func(t *assert.CollectT) { assert.NoError(t, errors.Join(call(server.Addr, config)...)) })
 		}
 		refuses := func(who string, config *tls.Config) {
 			t.Helper()
@@ -92,41 +86,21 @@ func TestEachSDKServesMutualTLSToTheGatewayAlone(t *testing.T) {
 			accepts(firstGateway)
 		}
 
-		authority := signForTest(t, &x509.Certificate{IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}, nil)
-		roots, err := certutil.NewPoolFromBytes(second["ca.crt"])
-		require.NoError(t, err)
-		caller := func(name string, usage x509.ExtKeyUsage, signer *tls.Certificate) *tls.Config {
-			own := signForTest(t, &x509.Certificate{DNSNames: []string{name}, ExtKeyUsage: []x509.ExtKeyUsage{usage}}, signer)
-			return &tls.Config{RootCAs: roots, ServerName: "guard." + e.name + ".svc",
-				GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return own, nil }}
+		authority := harness.NewAuthority(t, 1)
+		caller := func(name string, usage x509.ExtKeyUsage, signer harness.Credential) *tls.Config {
+			return harness.Trusting(t, second["ca.crt"], "guard."+e.Namespace+".svc", signer.Issue(t, usage, name).Certificate)
 		}
-		second["ca.crt"] = append(second["ca.crt"], pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authority.Leaf.Raw})...)
+		second["ca.crt"] = append(second["ca.crt"], authority.CertPEM...)
 		mount(second)
 		accepts(secondGateway)
 		accepts(caller(decider.GatewayName, x509.ExtKeyUsageClientAuth, authority))
 		refuses("the gateway before the rotation", firstGateway)
 		refuses("plaintext", nil)
-		refuses("no certificate", &tls.Config{RootCAs: roots, ServerName: "guard." + e.name + ".svc"})
+		refuses("no certificate", harness.Trusting(t, second["ca.crt"], "guard."+e.Namespace+".svc"))
 		refuses("another name", caller("other.postern.dev", x509.ExtKeyUsageClientAuth, authority))
 		refuses("a wildcard", caller("*.postern.dev", x509.ExtKeyUsageClientAuth, authority))
 		refuses("a server's certificate", caller(decider.GatewayName, x509.ExtKeyUsageServerAuth, authority))
-		refuses("an unknown signer", caller(decider.GatewayName, x509.ExtKeyUsageClientAuth, nil))
+		refuses("an unknown signer", caller(decider.GatewayName, x509.ExtKeyUsageClientAuth, harness.NewAuthority(t, 1)))
 		assert.NoError(t, server.Stop())
 	})
-}
-
-// signForTest gives a template a key. Without a signer it signs itself.
-func signForTest(t *testing.T, template *x509.Certificate, signer *tls.Certificate) *tls.Certificate {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	require.NoError(t, err)
-	template.Subject = pkix.Name{CommonName: uniqueName()}
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
-	if signer == nil {
-		signer = &tls.Certificate{Leaf: template, PrivateKey: key}
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
-	require.NoError(t, err)
-	leaf, err := x509.ParseCertificate(der)
-	require.NoError(t, err)
-	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
 }

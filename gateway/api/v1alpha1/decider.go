@@ -2,6 +2,7 @@
 // cluster-scoped custom resource and a file for --deciders.
 //
 // +groupName=postern.dev
+// +kubebuilder:object:generate=true
 package v1alpha1
 
 import (
@@ -42,6 +43,15 @@ type Decider struct {
 	// Status says whether the decider works, and if not, how to fix it.
 	// +optional
 	Status DeciderStatus `json:"status,omitzero"`
+}
+
+// DeciderList is a list of Deciders.
+//
+// +kubebuilder:object:root=true
+type DeciderList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+	Items           []Decider `json:"items"`
 }
 
 // DeciderSpec says which requests a decider judges, and where it runs.

@@ -13,20 +13,19 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/postern-dev/postern/gateway/internal/testbed/controlplane"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 // follower is a gateway that learns its Deciders through a proxy.
 type follower struct {
 	*env
-	gateway gateway
+	gateway harness.Gateway
 	proxy   *proxy
 	// version is what the Decider "echo" and the namespace were last changed to.
 	version string
@@ -34,21 +33,19 @@ type follower struct {
 
 func TestATroubledAPIServer(t *testing.T) {
 	t.Parallel()
-	plane, err := controlplane.Start(t.Context(), t.TempDir())
-	require.NoError(t, err)
-	t.Cleanup(plane.Stop)
-	e := newEnvOn(t, plane)
-	e.installCRD()
-	e.ok(e.admin.CoreV1().Pods(e.name).Create(t.Context(), newPod("held", "held=true"), metav1.CreateOptions{}))
-	e.ok(e.admin.CoreV1().Pods(e.name).Create(t.Context(), newPod("free"), metav1.CreateOptions{}))
-	e.apply("hold", on("CREATE", "pods/eviction"), "handler: eviction-guard, timeout: 2s, objectSelector: {matchLabels: {held: 'true'}}")
+	e := withChart(suite.NewAPIServer(t))
+	e.Unconfined = false
+	e.Define(harness.DeciderDefinition)
+	e.CreatePod(harness.Pod("held", "held=true"))
+	e.CreatePod(harness.Pod("free"))
+	e.Apply("hold", harness.On("CREATE", "pods/eviction"), "handler: eviction-guard, timeout: 2s, objectSelector: {matchLabels: {held: 'true'}}")
 
 	for name, trouble := range map[string]func(*follower){"slow": slow, "throttling": throttling, "restarting": restarting, "expiring watches": expiring} {
 		// A new gateway each time: client-go's pauses between retries would add up.
 		e.step(name, func(e *env) {
 			f := &follower{env: e, proxy: e.newProxy()}
 			f.change()
-			f.gateway = e.start(e.alone(fromCluster, f.proxy.kubeconfig)...)
+			f.gateway = e.start(e.Alone(harness.FromCluster, f.proxy.kubeconfig)...)
 			f.awaitFollowing()
 
 			trouble(f)
@@ -64,8 +61,8 @@ func TestATroubledAPIServer(t *testing.T) {
 
 // change edits a Decider so that it needs a new registration, and labels the namespace.
 func (f *follower) change() {
-	f.version = uniqueName()
-	f.apply("echo", on("CREATE", "configmaps"), onlyFor(f.version), echoesNamespace)
+	f.version = harness.UniqueName()
+	f.Apply("echo", harness.On("CREATE", "configmaps"), harness.OnlyFor(f.version), echoesNamespace)
 	f.labelNamespace(f.version)
 }
 
@@ -73,18 +70,18 @@ func (f *follower) change() {
 const echoesNamespace = `handler: cel, params: {validations: [{expression: "false", messageExpression: "'in ' + namespaceObject.metadata.labels.version"}]}`
 
 func (e *env) labelNamespace(version string) {
-	e.ok(e.admin.CoreV1().Namespaces().Patch(e.Context(), e.name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{"version":%q}}}`, version), metav1.PatchOptions{}))
+	e.OK(e.Client.CoreV1().Namespaces().Patch(e.Context(), e.Namespace, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{"version":%q}}}`, version), metav1.PatchOptions{}))
 }
 
 func (f *follower) awaitFollowing() {
 	f.Helper()
-	f.eventually(f.refuses("echo: in "+f.version, "for="+f.version))
-	f.eventually(f.looksUp)
+	f.Eventually(f.Refuses("echo: in "+f.version, "for="+f.version))
+	f.Eventually(f.looksUp)
 }
 
 func (f *follower) looksUp(t *assert.CollectT) {
-	assert.ErrorContains(t, f.evict(f.Context(), "held", metav1.DryRunAll), "postern.dev/evictable")
-	assert.NoError(t, f.evict(f.Context(), "free", metav1.DryRunAll))
+	assert.ErrorContains(t, f.Evict("held", metav1.DryRunAll), "postern.dev/evictable")
+	assert.NoError(t, f.Evict("free", metav1.DryRunAll))
 }
 
 // assertLookupsFail also fills the gateway's share of lookups. Not even the Pod that the
@@ -93,7 +90,7 @@ func (f *follower) assertLookupsFail() {
 	var drain sync.WaitGroup
 	for i := range sized(80, 200) {
 		drain.Go(func() {
-			err := f.evict(f.Context(), []string{"held", "free"}[i%2])
+			err := f.Evict([]string{"held", "free"}[i%2])
 			assert.True(f, apierrors.IsTooManyRequests(err), err)
 			assert.ErrorContains(f, err, "hold failed: reading the parent")
 		})
@@ -112,7 +109,7 @@ func slow(f *follower) {
 		})
 	}
 	delay(300 * time.Millisecond)
-	f.eventually(f.looksUp)
+	f.Eventually(f.looksUp)
 	delay(6 * time.Second)
 	f.proxy.CloseClientConnections()
 	f.change()
@@ -131,21 +128,21 @@ func throttling(f *follower) {
 
 func restarting(f *follower) {
 	// The API server dies with a lookup in flight.
-	kill := sync.OnceFunc(f.plane.APIServer.Kill)
+	kill := sync.OnceFunc(f.Plane.APIServer.Kill)
 	f.proxy.inject(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 		if path.Base(r.URL.Path) == "free" {
 			kill()
 		}
 		apiServer.ServeHTTP(w, r)
 	})
-	assert.Regexp(f, "^denied 429: hold failed: reading the parent", outcome(f.gateway.ask(f.Context(), "/validate", f.eviction("free"))))
+	assert.Regexp(f, "^denied 429: hold failed: reading the parent", outcome(f.gateway.Ask(f.Context(), "/validate", f.eviction("free"))))
 
 	// What needs no lookup is still decided, and the replica stays in service.
-	assert.Equal(f, "denied 403: echo: in "+f.version, outcome(f.gateway.ask(f.Context(), "/validate", f.creation(configMap("{}", "for="+f.version)))))
+	assert.Equal(f, "denied 403: echo: in "+f.version, outcome(f.gateway.Ask(f.Context(), "/validate", f.creation(configMap("{}", "for="+f.version)))))
 	assert.NoError(f, f.gateway.Ready(f.Context()))
-	require.NoError(f, f.plane.StartAPIServer(f.Context()))
-	f.eventually(func(t *assert.CollectT) {
-		_, err := f.deciders().List(f.Context(), metav1.ListOptions{})
+	require.NoError(f, f.Plane.StartAPIServer(f.Context()))
+	f.Eventually(func(t *assert.CollectT) {
+		_, err := f.Deciders().List(f.Context(), metav1.ListOptions{})
 		assert.NoError(t, err)
 	})
 	f.change()
@@ -153,8 +150,8 @@ func restarting(f *follower) {
 
 // expiring loses events for good, so that only a new list can tell of them.
 func expiring(f *follower) {
-	f.apply("doomed", on("CREATE", "configmaps"), onlyFor("doomed"), echoesNamespace)
-	f.eventually(f.refuses("doomed: ", "for=doomed"))
+	f.Apply("doomed", harness.On("CREATE", "configmaps"), harness.OnlyFor("doomed"), echoesNamespace)
+	f.Eventually(f.Refuses("doomed: ", "for=doomed"))
 	changed := make(chan struct{})
 	var listed sync.Map
 	f.proxy.inject(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
@@ -173,11 +170,11 @@ func expiring(f *follower) {
 		defer close(changed)
 		f.proxy.CloseClientConnections()
 		f.change()
-		require.NoError(f, f.deciders().Delete(f.Context(), "doomed", metav1.DeleteOptions{}))
+		require.NoError(f, f.Deciders().Delete(f.Context(), "doomed", metav1.DeleteOptions{}))
 	}()
 
 	f.awaitFollowing()
-	assert.Equal(f, allowed, outcome(f.gateway.ask(f.Context(), "/validate", f.creation(configMap("{}", "for=doomed")))))
+	assert.Equal(f, allowed, outcome(f.gateway.Ask(f.Context(), "/validate", f.creation(configMap("{}", "for=doomed")))))
 }
 
 func TestARotatedTokenIsPickedUp(t *testing.T) {
@@ -186,23 +183,22 @@ func TestARotatedTokenIsPickedUp(t *testing.T) {
 		t.Skip("client-go reads the file once a minute: see make soak")
 	}
 	e := newEnv(t)
-	e.ok(e.admin.RbacV1().ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
-		ObjectMeta: meta(e.name), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
-		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: e.name, Name: "default"}},
+	e.OK(e.Client.RbacV1().ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
+		ObjectMeta: harness.Meta(e.Namespace), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: e.Namespace, Name: "default"}},
 	}, metav1.CreateOptions{}))
 	rotate := func() string {
-		issued, err := e.admin.CoreV1().ServiceAccounts(e.name).CreateToken(t.Context(), "default", new(authenticationv1.TokenRequest), metav1.CreateOptions{})
-		require.NoError(t, err)
-		e.replaceFile("token", []byte(issued.Status.Token))
-		return issued.Status.Token
+		token := e.Token(e.Namespace, "default")
+		e.ReplaceFile("token", token)
+		return token
 	}
 	p := e.newProxy()
 	old := rotate()
 	e.labelNamespace("before")
-	e.declare("echo", on("CREATE", "configmaps, pods/eviction"), echoesNamespace)
-	e.ok(e.admin.CoreV1().Pods(e.name).Create(t.Context(), newPod("db"), metav1.CreateOptions{}))
-	e.start(e.alone(p.kubeconfig, "--cert-secret="+e.name)...)
-	e.eventually(e.refuses("in before"))
+	e.Declare("echo", harness.On("CREATE", "configmaps, pods/eviction"), echoesNamespace)
+	e.CreatePod(harness.Pod("db"))
+	e.start(e.Alone(p.kubeconfig, "--cert-secret="+e.Namespace)...)
+	e.Eventually(e.Refuses("in before"))
 
 	require.NotEqual(t, old, rotate())
 	var refused atomic.Int64
@@ -214,15 +210,15 @@ func TestARotatedTokenIsPickedUp(t *testing.T) {
 		apiServer.ServeHTTP(w, r)
 	})
 	start := time.Now()
-	e.eventually(func(t *assert.CollectT) { assert.ErrorContains(t, e.evict(e.Context(), "db"), "in before") })
+	e.Eventually(func(t *assert.CollectT) { assert.ErrorContains(t, e.Evict("db"), "in before") })
 	t.Logf("measured: lookups used the new token after %s, and %d requests with the old one", time.Since(start).Round(time.Second), refused.Load())
 
 	p.CloseClientConnections()
 	e.labelNamespace("after")
-	e.eventually(e.refuses("in after"))
-	e.declare("echo", on("CREATE", "secrets"), echoesNamespace)
-	e.eventually(func(t *assert.CollectT) {
-		_, err := e.submit("secrets", &corev1.Secret{ObjectMeta: meta(uniqueName())})
+	e.Eventually(e.Refuses("in after"))
+	e.Declare("echo", harness.On("CREATE", "secrets"), echoesNamespace)
+	e.Eventually(func(t *assert.CollectT) {
+		_, err := e.submit("secrets", &corev1.Secret{ObjectMeta: harness.Meta(harness.UniqueName())})
 		assert.ErrorContains(t, err, "in after")
 	})
 }
@@ -230,16 +226,16 @@ func TestARotatedTokenIsPickedUp(t *testing.T) {
 func TestADeciderIsToldThatTheNamespaceIsTerminating(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	kept, err := e.write()
+	kept, err := e.Write()
 	require.NoError(t, err)
-	e.declare("keep", on("DELETE", "configmaps"), `handler: cel, params: {validations: [{expression: "namespaceObject.status.phase == 'Terminating'", message: kept}]}`)
-	e.start(e.alone()...)
+	e.Declare("keep", harness.On("DELETE", "configmaps"), `handler: cel, params: {validations: [{expression: "namespaceObject.status.phase == 'Terminating'", message: kept}]}`)
+	e.start(e.Alone()...)
 	remove := func(dryRun ...string) error {
-		return e.admin.CoreV1().ConfigMaps(e.name).Delete(t.Context(), kept.Name, metav1.DeleteOptions{DryRun: dryRun})
+		return e.Client.CoreV1().ConfigMaps(e.Namespace).Delete(t.Context(), kept.Name, metav1.DeleteOptions{DryRun: dryRun})
 	}
-	e.eventually(func(t *assert.CollectT) { assert.ErrorContains(t, remove(metav1.DryRunAll), "keep: kept") })
+	e.Eventually(func(t *assert.CollectT) { assert.ErrorContains(t, remove(metav1.DryRunAll), "keep: kept") })
 
-	require.NoError(t, e.admin.CoreV1().Namespaces().Delete(t.Context(), e.name, metav1.DeleteOptions{}))
+	require.NoError(t, e.Client.CoreV1().Namespaces().Delete(t.Context(), e.Namespace, metav1.DeleteOptions{}))
 
-	e.eventually(func(t *assert.CollectT) { assert.NoError(t, remove()) })
+	e.Eventually(func(t *assert.CollectT) { assert.NoError(t, remove()) })
 }

@@ -15,10 +15,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 // dial offers both versions of HTTP, as the API server may.
-func (e *env) dial(g gateway) *tls.Conn {
+func (e *env) dial(g harness.Gateway) *tls.Conn {
 	config := g.Client.Transport.(*http.Transport).TLSClientConfig.Clone()
 	config.NextProtos = []string{"h2", "http/1.1"}
 	conn, err := tls.Dial("tcp", g.WebhookAddr, config)
@@ -28,9 +30,9 @@ func (e *env) dial(g gateway) *tls.Conn {
 }
 
 // beginReview announces a review of some size, and sends its start.
-func (e *env) beginReview(g gateway, path string, size int, start []byte) net.Conn {
+func (e *env) beginReview(g harness.Gateway, path string, size int, start []byte) net.Conn {
 	conn := e.dial(g)
-	e.ok(fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: postern\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", path, size, start))
+	e.OK(fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: postern\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", path, size, start))
 	return conn
 }
 
@@ -38,7 +40,7 @@ const stillOpen = "the connection is still open"
 
 // readAll returns what arrives until the gateway hangs up, or else stillOpen.
 func readAll(conn net.Conn) string {
-	_ = conn.SetReadDeadline(time.Now().Add(patience)) // fails only if it is closed, as the read then does
+	_ = conn.SetReadDeadline(time.Now().Add(harness.Patience)) // fails only if it is closed, as the read then does
 	text, err := io.ReadAll(conn)
 	if os.IsTimeout(err) {
 		return stillOpen
@@ -49,8 +51,8 @@ func readAll(conn net.Conn) string {
 func TestSlowCallersAreHungUpOn(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	e.declare("open", on("CREATE", "configmaps"), e.serve(always(allow())))
-	g := e.start(unregistered)
+	e.Declare("open", harness.On("CREATE", "configmaps"), e.Serve(harness.Allow).At)
+	g := e.start(harness.Unregistered)
 	small, large := e.creation(configMap("{}")), e.creation(configMap(`{"a":"`+strings.Repeat("x", 28e6)+`"}`))
 	drip := func(conn net.Conn) net.Conn {
 		go func() {
@@ -64,7 +66,7 @@ func TestSlowCallersAreHungUpOn(t *testing.T) {
 	require.NoError(t, err)
 	defer silent.Close()
 	headers := e.dial(g)
-	e.ok(io.WriteString(headers, "POST /validate HTTP/1.1\r\nEndless: "))
+	e.OK(io.WriteString(headers, "POST /validate HTTP/1.1\r\nEndless: "))
 
 	var callers sync.WaitGroup
 	for name, conn := range map[string]net.Conn{
@@ -78,27 +80,27 @@ func TestSlowCallersAreHungUpOn(t *testing.T) {
 	} {
 		callers.Go(func() { assert.NotRegexp(t, stillOpen+`|"allowed"`, readAll(conn), name) })
 	}
-	assert.Equal(t, allowed, outcome(g.ask(t.Context(), "/validate", small)))
+	assert.Equal(t, allowed, outcome(g.Ask(t.Context(), "/validate", small)))
 	callers.Wait()
 
-	assert.Equal(t, allowed, outcome(g.ask(t.Context(), "/validate", large)), "their room is free again")
+	assert.Equal(t, allowed, outcome(g.Ask(t.Context(), "/validate", large)), "their memory is free again")
 }
 
 func TestCallersThatGoAwayLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
-	e := newEnv(t)
+	e := newMemoryEnv(t)
 	called := make(chan struct{})
-	e.declare("open", on("CREATE", "configmaps"), e.serve(always(allow())))
-	e.declare("slow", on("CREATE", "configmaps"), onlyFor("slow"), "timeout: 20s", e.serve(func(ctx context.Context, _ *request) (*response, error) {
+	e.Declare("open", harness.On("CREATE", "configmaps"), e.Serve(harness.Allow).At)
+	e.Declare("slow", harness.On("CREATE", "configmaps"), harness.OnlyFor("slow"), "timeout: 20s", e.ServeScript(func(ctx context.Context, _ *request) (*response, error) {
 		select {
 		case called <- struct{}{}:
 		case <-ctx.Done():
 		}
 		time.Sleep(time.Second) // the caller is long gone by then
-		return allow(), nil
-	}))
-	g := e.start(unregistered)
-	idle := g.goroutines(t)
+		return harness.Allow(nil), nil
+	}).At)
+	g := e.start(harness.Unregistered)
+	idle := int(g.Metric(t, "go_goroutines"))
 	waiting, large := e.creation(configMap("{}", "for=slow")), e.creation(configMap(`{"a":"`+strings.Repeat("x", 28e6)+`"}`))
 
 	for range sized(20, 300) {
@@ -106,30 +108,21 @@ func TestCallersThatGoAwayLeaveNothingBehind(t *testing.T) {
 		e.beginReview(g, "/validate", len(waiting), waiting[:100]).Close()
 		e.beginReview(g, "/validate", len(large), large[:300_000]).Close()
 		conn := e.beginReview(g, "/validate", len(waiting), waiting)
-		e.await(called)
+		harness.Receive(e, called)
 		conn.Close()
 	}
 
-	assert.Equal(t, allowed, outcome(g.ask(t.Context(), "/validate", large)), "their room is free again")
+	assert.Equal(t, allowed, outcome(g.Ask(t.Context(), "/validate", large)), "their memory is free again")
 	e.awaitGoroutines(g, idle+5) // it has connected to the deciders since
-	e.assertFits("the gateway", g.Process, chart.container)
-}
-
-func (e *env) await(event <-chan struct{}) {
-	e.Helper()
-	select {
-	case <-event:
-	case <-time.After(patience):
-		require.FailNow(e, "nothing happened in "+patience.String())
-	}
+	e.assertFits("the gateway", g.Process, e.chart.container)
 }
 
 // Over HTTP/2, or over connections that last for ever, one replica would take all the load.
 func TestACallerCannotStickToOneReplica(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	e.declare("open", on("CREATE", "configmaps"), e.serve(always(allow())))
-	g := e.start(unregistered)
+	e.Declare("open", harness.On("CREATE", "configmaps"), e.Serve(harness.Allow).At)
+	g := e.start(harness.Unregistered)
 	assert.NotEqual(t, "h2", e.dial(g).ConnectionState().NegotiatedProtocol)
 	if !soaking() {
 		return // a connection may last five minutes
@@ -140,8 +133,8 @@ func TestACallerCannotStickToOneReplica(t *testing.T) {
 		dialed <- struct{}{}
 		return new(net.Dialer).DialContext(ctx, network, address)
 	}
-	for deadline := time.Now().Add(5*time.Minute + patience); len(dialed) < 2; time.Sleep(time.Second) {
+	for deadline := time.Now().Add(5*time.Minute + harness.Patience); len(dialed) < 2; time.Sleep(time.Second) {
 		require.True(t, time.Now().Before(deadline), "a busy connection is never closed")
-		require.Equal(t, allowed, outcome(g.ask(t.Context(), "/validate", e.creation(configMap("{}")))))
+		require.Equal(t, allowed, outcome(g.Ask(t.Context(), "/validate", e.creation(configMap("{}")))))
 	}
 }

@@ -8,25 +8,27 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 func TestADeciderIsDialedOftenHoweverLongItIsDown(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
 	var attempts atomic.Int64
-	listener, err := net.Listen("tcp", e.freeAddr())
+	listener, err := net.Listen("tcp", e.FreeAddr())
 	require.NoError(t, err)
 	defer listener.Close()
-	e.declare("guard", on("CREATE", "configmaps"), "handler: guard", e.serveTCP(listener, func(net.Conn) { attempts.Add(1) }))
-	g := e.start(unregistered)
+	e.Declare("guard", harness.On("CREATE", "configmaps"), "handler: guard", e.serveTCP(listener, func(net.Conn) { attempts.Add(1) }))
+	g := e.start(harness.Unregistered)
 
 	// No review prompts these. With pauses that kept growing they would take minutes.
-	e.eventually(func(t *assert.CollectT) { assert.GreaterOrEqual(t, attempts.Load(), sized[int64](20, 60)) })
+	e.Eventually(func(t *assert.CollectT) { assert.GreaterOrEqual(t, attempts.Load(), sized[int64](20, 60)) })
 	require.NoError(t, listener.Close())
-	e.startTeam(listener.Addr().String())
+	e.StartTeam(listener.Addr().String())
 
-	e.eventually(func(t *assert.CollectT) {
-		assert.Equal(t, allowed, outcome(g.ask(e.Context(), "/validate", e.creation(configMap("{}")))))
+	e.Eventually(func(t *assert.CollectT) {
+		assert.Equal(t, allowed, outcome(g.Ask(e.Context(), "/validate", e.creation(configMap("{}")))))
 	})
 }
 
@@ -35,18 +37,17 @@ func TestADeciderIsNotPingedDuringALongCall(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
 	var received transcript
-	server := e.listen()
-	e.serveOn(server, service{script: hang})
+	server := e.ServeScript(hang).Endpoint.Address
 	// gRPC cannot ping more often than every ten seconds.
-	e.declare("hanging", on("CREATE", "configmaps"), sized("timeout: 12s", "timeout: 25s"), e.serveTCP(e.listen(), func(gateway net.Conn) {
-		if decider, err := net.Dial("tcp", server.Addr().String()); err == nil {
+	e.Declare("hanging", harness.On("CREATE", "configmaps"), sized("timeout: 12s", "timeout: 25s"), e.serveTCP(e.Listen(), func(gateway net.Conn) {
+		if decider, err := net.Dial("tcp", server); err == nil {
 			defer decider.Close()
 			go func() { _, _ = io.Copy(gateway, decider) }() // until either side closes
 			_, _ = io.Copy(decider, io.TeeReader(gateway, &received))
 		}
 	}))
 
-	got := outcome(e.start(unregistered).ask(t.Context(), "/validate", e.creation(configMap("{}"))))
+	got := outcome(e.start(harness.Unregistered).Ask(t.Context(), "/validate", e.creation(configMap("{}"))))
 
 	assert.Contains(t, got, "did not answer in time")
 	assert.Contains(t, received.String(), "reviewed")
@@ -57,15 +58,14 @@ func TestADeciderIsNotPingedDuringALongCall(t *testing.T) {
 func TestProxyVariablesDoNotDivertCallsToDeciders(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	server, proxy := e.listen(), e.listen()
-	e.serveOn(server, service{script: always(allow())})
+	proxy := e.Listen()
 	e.serveTCP(proxy, func(net.Conn) {})
-	_, port, err := net.SplitHostPort(server.Addr().String())
+	_, port, err := net.SplitHostPort(e.Serve(harness.Allow).Endpoint.Address)
 	require.NoError(t, err)
 	// Go never uses a proxy for 127.0.0.1. It does for 0.0.0.0, which leads there too.
-	e.declare("open", on("CREATE", "configmaps"), "endpoint: {address: '0.0.0.0:"+port+"', tls: {plaintext: true}}")
-	command := e.command(unregistered)
+	e.Declare("open", harness.On("CREATE", "configmaps"), "endpoint: {address: '0.0.0.0:"+port+"', tls: {plaintext: true}}")
+	command := e.command(harness.Unregistered)
 	command.Env = append(command.Env, "HTTPS_PROXY=http://"+proxy.Addr().String(), "NO_PROXY=", "no_proxy=")
 
-	assert.Equal(t, allowed, outcome(e.startCommand(command).ask(t.Context(), "/validate", e.creation(configMap("{}")))))
+	assert.Equal(t, allowed, outcome(e.StartGateway(command).Ask(t.Context(), "/validate", e.creation(configMap("{}")))))
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -21,6 +22,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
+
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 const (
@@ -55,20 +58,20 @@ func (e *env) startWorkload() *workload {
 	}
 	for i, name := range own {
 		dice := random(e.T, 1+i)
-		w.stops = append(w.stops, e.repeat(func() { w.writeOne(name, dice) }))
+		w.stops = append(w.stops, e.Repeat(5*time.Millisecond, func() { w.writeOne(name, dice) }))
 	}
 	return w
 }
 
 // createAll makes a ConfigMap, a Deployment and a held Pod of one name.
 func (w *workload) createAll(name string) {
-	pod, ctx, options := newPod(name, "held=true", "serial=0"), w.Context(), metav1.CreateOptions{}
-	w.eventually(func(t *assert.CollectT) { // the API server may still hold a connection to a dead replica
-		_, err := w.admin.CoreV1().ConfigMaps(w.name).Create(ctx, &corev1.ConfigMap{ObjectMeta: pod.ObjectMeta}, options)
+	pod, ctx, options := harness.Pod(name, "held=true", "serial=0"), w.Context(), metav1.CreateOptions{}
+	w.Eventually(func(t *assert.CollectT) { // the API server may still hold a connection to a dead replica
+		_, err := w.Client.CoreV1().ConfigMaps(w.Namespace).Create(ctx, &corev1.ConfigMap{ObjectMeta: pod.ObjectMeta}, options)
 		assert.True(t, err == nil || apierrors.IsAlreadyExists(err), err)
-		_, err = w.admin.CoreV1().Pods(w.name).Create(ctx, pod, options)
+		_, err = w.Pods().Create(ctx, pod, options)
 		assert.True(t, err == nil || apierrors.IsAlreadyExists(err), err)
-		_, err = w.admin.AppsV1().Deployments(w.name).Create(ctx, &appsv1.Deployment{ObjectMeta: pod.ObjectMeta, Spec: appsv1.DeploymentSpec{
+		_, err = w.Client.AppsV1().Deployments(w.Namespace).Create(ctx, &appsv1.Deployment{ObjectMeta: pod.ObjectMeta, Spec: appsv1.DeploymentSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}, Template: corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec},
 		}}, options)
 		assert.True(t, err == nil || apierrors.IsAlreadyExists(err), err)
@@ -78,15 +81,15 @@ func (w *workload) createAll(name string) {
 func (w *workload) writeOne(own string, dice *rand.Rand) {
 	ctx, forbid, serial := w.Context(), dice.IntN(2) == 0, strconv.FormatInt(w.serial.Add(1), 10)
 	labels, fresh := []string{"serial=" + serial, "forbidden=" + strconv.FormatBool(forbid)}, "object-"+serial
-	switch configMaps := w.admin.CoreV1().ConfigMaps(w.name); dice.IntN(4) {
+	switch configMaps := w.Client.CoreV1().ConfigMaps(w.Namespace); dice.IntN(4) {
 	case 0:
-		created, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: meta(fresh, labels...)}, metav1.CreateOptions{})
+		created, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: harness.Meta(fresh, labels...)}, metav1.CreateOptions{})
 		if w.count("create", forbid, err) {
 			w.assertMutated(created, serial)
 			_ = configMaps.Delete(ctx, fresh, metav1.DeleteOptions{}) // only to keep etcd small
 		}
 	case 1:
-		updated, err := configMaps.Update(ctx, &corev1.ConfigMap{ObjectMeta: meta(own, labels...)}, metav1.UpdateOptions{})
+		updated, err := configMaps.Update(ctx, &corev1.ConfigMap{ObjectMeta: harness.Meta(own, labels...)}, metav1.UpdateOptions{})
 		if w.count("update", forbid, err) {
 			w.assertMutated(updated, serial)
 		}
@@ -95,17 +98,17 @@ func (w *workload) writeOne(own string, dice *rand.Rand) {
 		if forbid {
 			odd += mostReplicas
 		}
-		scale := &autoscalingv1.Scale{ObjectMeta: meta(own), Spec: autoscalingv1.ScaleSpec{Replicas: odd}}
-		scale, err := w.admin.AppsV1().Deployments(w.name).UpdateScale(ctx, own, scale, metav1.UpdateOptions{})
+		scale := &autoscalingv1.Scale{ObjectMeta: harness.Meta(own), Spec: autoscalingv1.ScaleSpec{Replicas: odd}}
+		scale, err := w.Client.AppsV1().Deployments(w.Namespace).UpdateScale(ctx, own, scale, metav1.UpdateOptions{})
 		if w.count("scale", forbid, err) {
 			assert.Equal(w, odd+1, scale.Spec.Replicas)
 		}
 	case 3:
 		if forbid {
-			w.count("eviction", true, w.evict(ctx, own))
-		} else if pod, err := w.admin.CoreV1().Pods(w.name).Create(ctx, newPod(fresh, labels...), metav1.CreateOptions{}); w.count("create", false, err) {
+			w.count("eviction", true, w.Evict(own))
+		} else if pod, err := w.Pods().Create(ctx, harness.Pod(fresh, labels...), metav1.CreateOptions{}); w.count("create", false, err) {
 			w.assertMutated(pod, serial)
-			w.count("eviction", false, w.evict(ctx, fresh))
+			w.count("eviction", false, w.Evict(fresh))
 		}
 	}
 }
@@ -136,7 +139,7 @@ func (w *workload) count(kind string, forbid bool, err error) bool {
 }
 
 func (w *workload) follow(resource schema.GroupVersionResource) {
-	objects := w.dynamic.Resource(resource).Namespace(w.name)
+	objects := w.Dynamic.Resource(resource).Namespace(w.Namespace)
 	list, err := objects.List(w.Context(), metav1.ListOptions{})
 	require.NoError(w, err)
 	// It goes on from the last version seen, or ends: it never skips one.
@@ -165,7 +168,7 @@ func (w *workload) follow(resource schema.GroupVersionResource) {
 func (w *workload) checkStored(object *unstructured.Unstructured, deleted bool) {
 	w.stored.Add(1)
 	labels := object.GetLabels()
-	assert.False(w, isForbidden(labels), "%s was stored", object.GetName())
+	assert.False(w, labels["forbidden"] == "true", "%s was stored", object.GetName())
 	assert.False(w, labels["held"] == "true" && (deleted || object.GetDeletionTimestamp() != nil), "%s was evicted", object.GetName())
 	if replicas, scales, _ := unstructured.NestedInt64(object.Object, "spec", "replicas"); scales {
 		assert.True(w, replicas <= mostReplicas && replicas%2 == 0, "%d replicas were stored", replicas)
@@ -178,7 +181,7 @@ func (w *workload) checkStored(object *unstructured.Unstructured, deleted bool) 
 func (w *workload) carryOn(writes int) {
 	w.Helper()
 	goal := w.acknowledged.Load() + int64(writes)
-	w.eventually(func(t *assert.CollectT) { assert.GreaterOrEqual(t, w.acknowledged.Load(), goal, "%v", w) })
+	w.Eventually(func(t *assert.CollectT) { assert.GreaterOrEqual(t, w.acknowledged.Load(), goal, "%v", w) })
 }
 
 // coversEveryKind reports whether enough has happened for a pass to mean something.
@@ -199,7 +202,7 @@ func (w *workload) finish() {
 	}
 	w.createAll(lastName)
 	for _, caughtUp := range w.caughtUp {
-		w.await(caughtUp)
+		harness.Receive(w, caughtUp)
 	}
 	assert.GreaterOrEqual(w, w.stored.Load(), w.acknowledged.Load(), "the watches saw too little")
 }

@@ -13,13 +13,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	collectorv1 "go.opentelemetry.io/proto/otlp/collector/trace/v1"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 const marker = "canary7f3a9c"
@@ -69,66 +70,63 @@ type indiscreet struct {
 }
 
 func (e *env) indiscreetDeciders() map[string]indiscreet {
-	team := e.freeAddr()
-	e.startTeam(team)
+	team := e.FreeAddr()
+	e.StartTeam(team)
 	failing := func(code codes.Code, prefix string) indiscreet {
-		return indiscreet{e.serve(func(_ context.Context, req *request) (*response, error) {
+		return indiscreet{e.ServeScript(func(_ context.Context, req *request) (*response, error) {
 			return nil, status.Error(code, prefix+marker+req.GetObject())
-		}), true}
+		}).At, true}
 	}
-	patching := func(answer func(string) *response, patch string) indiscreet {
-		return indiscreet{e.serve(always(answer(strings.ReplaceAll(patch, "MARKER", marker)))) + ", phase: Mutate", false}
+	patching := func(answer func(string) harness.Answer, patch string) indiscreet {
+		return indiscreet{e.Serve(answer(strings.ReplaceAll(patch, "MARKER", marker))).At + ", phase: Mutate", false}
 	}
-	talkative := deny(marker)
+	talkative := harness.Deny(marker)(nil)
 	talkative.Warnings, talkative.AuditAnnotations = []string{marker}, map[string]string{marker: marker}
 	const value = "(has(object.data) ? object.data.key : object.spec.containers[0].env[0].value)"
 	return map[string]indiscreet{
-		"denial":        {e.serve(always(talkative)), true},
+		"denial":        {e.Serve(harness.Always(talkative)).At, true},
 		"error":         failing(codes.Internal, ""),
 		"unavailable":   failing(codes.Unavailable, ""),
 		"own-backend":   failing(codes.Unavailable, "connection error: "), // it passes on the error of a call that it made
-		"panic":         {at(team) + ", handler: panic", false},
-		"timeout":       {e.serve(hang) + ", timeout: 50ms", false},
-		"patch":         patching(mergePatch, `{"metadata":{"annotations":{"a":"MARKER"}}}`),
-		"wrong-type":    patching(mergePatch, `{"metadata":{"generation":"MARKER"}}`),
-		"wrong-form":    patching(mergePatch, `{"metadata":{"creationTimestamp":"MARKER"}}`),
-		"fixed-field":   patching(mergePatch, `{"kind":"MARKER"}`),
-		"not-an-object": patching(mergePatch, `"MARKER"`),
-		"not-json":      patching(jsonPatch, `[{"op":"add","path":"/a","value":MARKER}]`),
-		"no-such-path":  patching(jsonPatch, `[{"op":"add","path":"/a/b","value":"MARKER"}]`),
-		"failed-test":   patching(jsonPatch, `[{"op":"test","path":"","value":"MARKER"}]`),
+		"panic":         {harness.At(team) + ", handler: panic", false},
+		"timeout":       {e.ServeScript(hang).At + ", timeout: 50ms", false},
+		"patch":         patching(harness.MergePatch, `{"metadata":{"annotations":{"a":"MARKER"}}}`),
+		"wrong-type":    patching(harness.MergePatch, `{"metadata":{"generation":"MARKER"}}`),
+		"wrong-form":    patching(harness.MergePatch, `{"metadata":{"creationTimestamp":"MARKER"}}`),
+		"fixed-field":   patching(harness.MergePatch, `{"kind":"MARKER"}`),
+		"not-an-object": patching(harness.MergePatch, `"MARKER"`),
+		"not-json":      patching(harness.JSONPatch, `[{"op":"add","path":"/a","value":MARKER}]`),
+		"no-such-path":  patching(harness.JSONPatch, `[{"op":"add","path":"/a/b","value":"MARKER"}]`),
+		"failed-test":   patching(harness.JSONPatch, `[{"op":"test","path":"","value":"MARKER"}]`),
 		"field-guard":   {"handler: field-guard, params: {allow: [/metadata]}", false},
 		"cel-denial":    {`handler: cel, params: {validations: [{expression: "false", messageExpression: "'' + ` + value + `"}]}`, true},
 		"cel-error":     {`handler: cel, params: {validations: [{expression: "{'a': true}[` + value + `]"}]}`, true},
-		"cel-condition": {e.serve(always(allow())) + `, matchConditions: [{name: broken, expression: "{'a': true}[changes.size() >= 0 ? ` + value + ` : '']"}]`, true},
+		"cel-condition": {e.Serve(harness.Allow).At + `, matchConditions: [{name: broken, expression: "{'a': true}[changes.size() >= 0 ? ` + value + ` : '']"}]`, true},
 	}
 }
 
 func TestContentsReachNoLogMetricTraceOrStatus(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	e.installCRD()
 	deciders, variants := e.indiscreetDeciders(), map[string]string{"fail": "", "ignore": "failurePolicy: Ignore", "warn": "mode: Warn", "audit": "mode: Audit"}
 	for name, d := range deciders {
 		for variant, field := range variants {
-			e.apply(name+"-"+variant, on("CREATE, UPDATE", "secrets, pods"), onlyFor(name+"-"+variant), "includeSecretValues: true", d.fields, field)
+			e.Apply(name+"-"+variant, harness.On("CREATE, UPDATE", "secrets, pods"), harness.OnlyFor(name+"-"+variant), "includeSecretValues: true", d.fields, field)
 		}
 	}
-	exported, collector, listener := new(traces), grpc.NewServer(), e.listen()
-	collectorv1.RegisterTraceServiceServer(collector, exported)
-	go func() { _ = collector.Serve(listener) }() // until Stop
-	defer collector.Stop()
-	stock := e.freeAddr()
+	exported, listener := new(traces), e.Listen()
+	e.ServeGRPC(listener, &collectorv1.TraceService_ServiceDesc, exported)
+	stock := e.FreeAddr()
 	sidecar := e.startStock(stock, "--log-level=debug")
-	command := e.command(e.alone(fromCluster, "--log-level=debug", "--stock-endpoint="+stock)...)
+	command := e.command(e.Alone(harness.FromCluster, "--log-level=debug", "--stock-endpoint="+stock)...)
 	command.Env = append(command.Env, "OTEL_EXPORTER_OTLP_ENDPOINT=http://"+listener.Addr().String())
-	g := e.startCommand(command)
+	g := e.StartGateway(command)
 
 	var told transcript
 	for name, d := range deciders {
 		for variant := range variants {
 			full := name + "-" + variant
-			e.eventually(func(t *assert.CollectT) { // the API server may not call it yet
+			e.Eventually(func(t *assert.CollectT) { // the API server may not call it yet
 				text := e.writeMarked("for=" + full)
 				fmt.Fprintln(&told, text)
 				if !d.quoted {
@@ -142,15 +140,15 @@ func TestContentsReachNoLogMetricTraceOrStatus(t *testing.T) {
 	assert.Contains(t, told.String(), "no such key: "+marker, "the CEL errors do not quote the marker, and so prove nothing")
 	e.sendMalformed(g)
 
-	e.eventually(func(t *assert.CollectT) {
-		list, err := e.deciders().List(e.Context(), metav1.ListOptions{})
+	e.Eventually(func(t *assert.CollectT) {
+		list, err := e.Deciders().List(e.Context(), metav1.ListOptions{})
 		require.NoError(t, err)
 		for _, object := range list.Items {
 			assert.Contains(t, object.Object, "status")
 			assertUnmarked(e, "a status", fmt.Sprint(object.Object))
 		}
 	})
-	metrics := g.metrics(t)
+	metrics := g.Metrics(t)
 	require.NoError(t, errors.Join(g.Stop(), sidecar.Stop())) // which sends the last spans
 	require.Contains(t, exported.String(), "decide error-audit")
 	require.Contains(t, metrics, "error-audit")
@@ -161,23 +159,23 @@ func TestContentsReachNoLogMetricTraceOrStatus(t *testing.T) {
 
 // writeMarked creates and updates objects that hold the marker, and returns the errors and warnings.
 func (e *env) writeMarked(label string) string {
-	secret, pod := &corev1.Secret{ObjectMeta: meta(uniqueName(), label), StringData: map[string]string{"key": marker}}, newPod(uniqueName(), label)
+	secret, pod := &corev1.Secret{ObjectMeta: harness.Meta(harness.UniqueName(), label), StringData: map[string]string{"key": marker}}, harness.Pod(harness.UniqueName(), label)
 	secret.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: `{"stringData":{"key":"` + marker + `"}}`}
 	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "PASSWORD", Value: marker}}
 	said := fmt.Sprintln(e.submit("secrets", secret)) + fmt.Sprintln(e.submit("pods", pod))
 	secret.StringData["second"] = marker
-	return said + fmt.Sprintln(e.admin.CoreV1().RESTClient().Put().Namespace(e.name).Resource("secrets").Name(secret.Name).Body(secret).Do(e.Context()).Error())
+	return said + fmt.Sprintln(e.Client.CoreV1().RESTClient().Put().Namespace(e.Namespace).Resource("secrets").Name(secret.Name).Body(secret).Do(e.Context()).Error())
 }
 
-func (e *env) sendMalformed(g gateway) {
+func (e *env) sendMalformed(g harness.Gateway) {
 	for _, object := range []string{`{"data":{"key":` + marker + `}}`, `{"data":{"key":"` + marker + `\x"}}`, `"` + marker + `"`, `{"data":{"key":"` + marker} {
-		_, err := g.ask(e.Context(), "/validate", e.creation(object))
+		_, err := g.Ask(e.Context(), "/validate", e.creation(object))
 		require.ErrorContains(e, err, "malformed")
 		assertUnmarked(e, "the refusal of a malformed review", err.Error())
 	}
 	// What follows a Content-Length that is too short is read as the next request.
 	conn, body := e.dial(g), e.creation(configMap(`{"key":"`+marker+`"}`))
-	e.ok(fmt.Fprintf(conn, "POST /validate HTTP/1.1\r\nHost: postern\r\nContent-Length: 10\r\n\r\n%s\r\n\r\n", body))
+	e.OK(fmt.Fprintf(conn, "POST /validate HTTP/1.1\r\nHost: postern\r\nContent-Length: 10\r\n\r\n%s\r\n\r\n", body))
 	assertUnmarked(e, "the refusal of a malformed request", readAll(conn))
 }
 
@@ -185,17 +183,17 @@ func TestADeciderNeverSeesTheGatewaysToken(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
 	var seen transcript
-	spy := e.serve(func(ctx context.Context, req *request) (*response, error) {
+	spy := e.ServeScript(func(ctx context.Context, req *request) (*response, error) {
 		headers, _ := metadata.FromIncomingContext(ctx)
 		fmt.Fprintln(&seen, headers, req)
-		return allow(), nil
-	})
-	e.declare("streamed", on("CREATE", "pods/eviction"), spy)
-	e.declare("unary", on("CREATE", "pods/eviction"), spy, "sideEffects: Some")
-	e.ok(e.admin.CoreV1().Pods(e.name).Create(t.Context(), newPod("db"), metav1.CreateOptions{}))
+		return harness.Allow(nil), nil
+	}).At
+	e.Declare("streamed", harness.On("CREATE", "pods/eviction"), spy)
+	e.Declare("unary", harness.On("CREATE", "pods/eviction"), spy, "sideEffects: Some")
+	e.CreatePod(harness.Pod("db"))
 
-	require.Equal(t, allowed, outcome(e.start(unregistered).ask(t.Context(), "/validate", e.eviction("db"))))
+	require.Equal(t, allowed, outcome(e.start(harness.Unregistered).Ask(t.Context(), "/validate", e.eviction("db"))))
 
 	assert.Equal(t, 2, strings.Count(seen.String(), "user-agent"))
-	assert.NotContains(t, seen.String(), e.plane.Config.BearerToken)
+	assert.NotContains(t, seen.String(), e.Config.BearerToken)
 }

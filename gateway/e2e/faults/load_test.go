@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 // The tests in this file are not parallel: each would keep every core busy.
@@ -33,30 +35,30 @@ func TestLargeReviewsStayWithinTheChartsMemory(t *testing.T) {
 		"6 MB of tiny values": func() string { return `{"last":[` + strings.Repeat("0,", 3e6/2) + `0]}` },
 		"28 MB of tiny keys":  func() string { return tinyKeys(14e6) },
 	} {
-		t.Run(name, func(t *testing.T) { largeReviews(newEnv(t), data()) })
+		t.Run(name, func(t *testing.T) { largeReviews(newMemoryEnv(t), data()) })
 	}
 }
 
 func largeReviews(e *env, data string) {
-	team, stock := e.freeAddr(), e.freeAddr()
-	e.startTeam(team)
+	team, stock := e.FreeAddr(), e.FreeAddr()
+	e.StartTeam(team)
 	sidecar := e.startStock(stock)
-	writes := on("CREATE, UPDATE", "configmaps")
-	e.declare("stamp", writes, at(team), "handler: stamp, phase: Mutate")
-	e.declare("guard", writes, at(team), "handler: guard")
-	e.declare("narrow-guard", writes, at(team), "handler: guard, reads: [/metadata]")
-	e.declare("fields", writes, "handler: field-guard, params: {allow: [/metadata, /data]}")
-	e.declare("named", writes, `handler: cel, params: {validations: [{expression: "object.metadata.name != ''"}]}`)
+	writes := harness.On("CREATE, UPDATE", "configmaps")
+	e.Declare("stamp", writes, harness.At(team), "handler: stamp, phase: Mutate")
+	e.Declare("guard", writes, harness.At(team), "handler: guard")
+	e.Declare("narrow-guard", writes, harness.At(team), "handler: guard, reads: [/metadata]")
+	e.Declare("fields", writes, "handler: field-guard, params: {allow: [/metadata, /data]}")
+	e.Declare("named", writes, `handler: cel, params: {validations: [{expression: "object.metadata.name != ''"}]}`)
 	// The gate holds large reviews until a small one has overtaken them.
 	var held atomic.Bool
 	overtaken, open := context.WithCancel(e.Context())
 	defer open()
-	e.declare("gate", on("UPDATE", "configmaps"), "reads: [/metadata]", e.serve(func(context.Context, *request) (*response, error) {
+	e.Declare("gate", harness.On("UPDATE", "configmaps"), "reads: [/metadata]", e.ServeScript(func(context.Context, *request) (*response, error) {
 		held.Store(true)
 		<-overtaken.Done()
-		return allow(), nil
-	}))
-	g := e.start(unregistered, "--stock-endpoint="+stock)
+		return harness.Allow(nil), nil
+	}).At)
+	g := e.start(harness.Unregistered, "--stock-endpoint="+stock)
 
 	// A change at the very end makes the gateway compare all the rest.
 	large := e.update(configMap(data), configMap(strings.Replace(data, `"last"`, `"edited"`, 1), forbidden, "serial=7"))
@@ -66,11 +68,11 @@ func largeReviews(e *env, data string) {
 	for i := range count {
 		senders.Go(func() {
 			if i%3 == 0 {
-				if answer, err := g.ask(e.Context(), "/mutate", large); outcome(answer, err) == allowed {
+				if answer, err := g.Ask(e.Context(), "/mutate", large); outcome(answer, err) == allowed {
 					assert.Contains(e, string(answer.Patch), "/metadata/labels/stamp")
 					patched.Add(1)
 				}
-			} else if got := outcome(g.ask(e.Context(), "/validate", large)); assert.NotEqual(e, allowed, got) && strings.HasPrefix(got, "denied 403") {
+			} else if got := outcome(g.Ask(e.Context(), "/validate", large)); assert.NotEqual(e, allowed, got) && strings.HasPrefix(got, "denied 403") {
 				denied.Add(1)
 			}
 		})
@@ -82,7 +84,7 @@ func largeReviews(e *env, data string) {
 	var slowest time.Duration
 	for review := e.creation(configMap("{}")); busy.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		sent, overtaking := time.Now(), held.Load()
-		assert.Equal(e, allowed, outcome(g.ask(e.Context(), "/validate", review)))
+		assert.Equal(e, allowed, outcome(g.Ask(e.Context(), "/validate", review)))
 		small, slowest = small+1, max(slowest, time.Since(sent))
 		if overtaking {
 			open()
@@ -92,37 +94,37 @@ func largeReviews(e *env, data string) {
 		count, len(large)/1e6, patched.Load(), denied.Load(), time.Since(start).Round(time.Millisecond), small, slowest.Round(time.Millisecond))
 	assert.Positive(e, patched.Load()+denied.Load(), "no large review was decided")
 	assert.Error(e, overtaken.Err(), "no small review overtook a large one")
-	e.assertFits("the gateway", g.Process, chart.container)
-	e.assertFits("the stock sidecar", sidecar, chart.Stock)
+	e.assertFits("the gateway", g.Process, e.chart.container)
+	e.assertFits("the stock sidecar", sidecar, e.chart.Stock)
 }
 
 func TestOverloadIsShedAndNeverAllows(t *testing.T) {
-	// The first fill a decider's share of calls, and the others the gateway's room for bodies.
+	// The first fill a decider's share of calls, and the others the gateway's budget for bodies.
 	for name, size := range map[string]int{"small reviews": 100, "middling reviews": 200_000} {
-		t.Run(name, func(t *testing.T) { overload(newEnv(t), size) })
+		t.Run(name, func(t *testing.T) { overload(newMemoryEnv(t), size) })
 	}
 }
 
 func overload(e *env, size int) {
 	held, release := context.WithCancel(e.Context())
 	defer release()
-	e.declare("slow", on("CREATE", "configmaps"), e.serve(func(context.Context, *request) (*response, error) {
+	e.Declare("slow", harness.On("CREATE", "configmaps"), e.ServeScript(func(context.Context, *request) (*response, error) {
 		<-held.Done()
-		return deny(refusal), nil
-	}), onlyFor("slow"))
-	e.declare("other", on("CREATE", "configmaps"), e.serve(always(allow())), onlyFor("other"))
-	g := e.start(unregistered)
+		return harness.Deny(refusal)(nil), nil
+	}).At, harness.OnlyFor("slow"))
+	e.Declare("other", harness.On("CREATE", "configmaps"), e.Serve(harness.Allow).At, harness.OnlyFor("other"))
+	g := e.start(harness.Unregistered)
 
 	review, count := e.creation(configMap(`{"a":"`+strings.Repeat("x", size)+`"}`, "for=slow")), sized(1000, 5000)
 	outcomes := make(chan string, count)
 	for range count {
-		go func() { outcomes <- outcome(g.ask(e.Context(), "/validate", review)) }()
+		go func() { outcomes <- outcome(g.Ask(e.Context(), "/validate", review)) }()
 	}
 	const mostWaiting = 512
 	var shed, denied int
 	for answered := range count {
 		if answered == count-mostWaiting { // and the decider has not said a word yet
-			assert.Equal(e, allowed, outcome(g.ask(e.Context(), "/validate", e.creation(configMap("{}", "for=other")))), "an unrelated review")
+			assert.Equal(e, allowed, outcome(g.Ask(e.Context(), "/validate", e.creation(configMap("{}", "for=other")))), "an unrelated review")
 			release()
 		}
 		got := <-outcomes
@@ -135,6 +137,6 @@ func overload(e *env, size int) {
 	}
 	e.Logf("measured: of %d concurrent reviews, %d were shed, %d denied and %d failed otherwise", count, shed, denied, count-shed-denied)
 	assert.Positive(e, shed)
-	assert.Equal(e, "denied 403: slow: "+refusal, outcome(g.ask(e.Context(), "/validate", review)))
-	e.assertFits("the gateway", g.Process, chart.container)
+	assert.Equal(e, "denied 403: slow: "+refusal, outcome(g.Ask(e.Context(), "/validate", review)))
+	e.assertFits("the gateway", g.Process, e.chart.container)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,8 +17,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/postern-dev/postern/gateway/internal/certs"
+	"github.com/postern-dev/postern/gateway/internal/control/certs"
 	"github.com/postern-dev/postern/gateway/internal/testbed"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 // succession is one gateway after another at the same address, while forbidden writes
@@ -32,16 +34,16 @@ type succession struct {
 
 func newSuccession(t *testing.T) *succession {
 	e := newEnv(t)
-	s := &succession{env: e, proxy: e.newProxy(), team: e.freeAddr()}
-	s.flags = e.alone(s.proxy.kubeconfig, "--cert-secret="+e.name, "--cert-overlap=400ms")
-	e.startTeam(s.team)
+	s := &succession{env: e, proxy: e.newProxy(), team: e.FreeAddr()}
+	s.flags = e.Alone(s.proxy.kubeconfig, "--cert-secret="+e.Namespace, "--cert-overlap=400ms")
+	e.StartTeam(s.team)
 	s.edit()
 	s.bury(s.recover().Process)
 
 	var attempts int
 	e.Cleanup(func() { assert.Positive(t, attempts) })
-	e.repeat(func() {
-		_, err := e.write(forbidden)
+	e.Repeat(5*time.Millisecond, func() {
+		_, err := e.Write(forbidden)
 		assert.Error(t, err, "a forbidden write passed")
 		attempts++
 	})
@@ -50,23 +52,23 @@ func newSuccession(t *testing.T) *succession {
 
 // edit gives the Deciders new paths, so that both configurations must be written anew.
 func (s *succession) edit() {
-	selector := fmt.Sprintf("objectSelector: {matchExpressions: [{key: %s, operator: DoesNotExist}]}", uniqueName())
-	s.declare("guard", on("CREATE", "configmaps"), at(s.team), selector, "handler: guard")
-	s.declare("stamp", on("CREATE", "configmaps"), at(s.team), selector, "handler: stamp, phase: Mutate")
+	selector := harness.Selecting("objectSelector", harness.UniqueName())
+	s.Declare("guard", harness.On("CREATE", "configmaps"), harness.At(s.team), selector, "handler: guard")
+	s.Declare("stamp", harness.On("CREATE", "configmaps"), harness.At(s.team), selector, "handler: stamp, phase: Mutate")
 }
 
-func (s *succession) recover() gateway {
+func (s *succession) recover() harness.Gateway {
 	s.proxy.heal()
 	g := s.start(s.flags...)
-	s.eventually(s.stamps)
-	s.eventually(s.refuses(refusal, forbidden))
+	s.Eventually(s.stamps)
+	s.Eventually(s.Refuses(refusal, forbidden))
 	return g
 }
 
 // bury kills a gateway, and spares the next one the wait for its Lease.
 func (s *succession) bury(process *testbed.Process) {
 	process.Kill()
-	if err := s.admin.CoordinationV1().Leases(home).Delete(s.Context(), s.name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+	if err := s.Client.CoordinationV1().Leases(metav1.NamespaceDefault).Delete(s.Context(), s.Namespace, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
 		require.NoError(s, err)
 	}
 }
@@ -111,7 +113,7 @@ func TestAGatewayKilledWhileStartingIsRecoveredFrom(t *testing.T) {
 	// Without the Secret, a start has the most to do.
 	reset := func() {
 		s.edit()
-		if err := s.admin.CoreV1().Secrets(home).Delete(t.Context(), s.name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+		if err := s.Client.CoreV1().Secrets(metav1.NamespaceDefault).Delete(t.Context(), s.Namespace, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
 			require.NoError(t, err)
 		}
 	}
@@ -129,10 +131,8 @@ func TestAGatewayKilledWhileStartingIsRecoveredFrom(t *testing.T) {
 		sprung := s.trap(point, func(*http.Request) bool { return true })
 		command := s.command(s.flags...)
 		command.Args = append([]string{"serve", "--metrics-listen=127.0.0.1:0", "--debug-listen="}, command.Args...)
-		doomed, err := testbed.Start(command)
-		require.NoError(t, err)
-		t.Cleanup(doomed.Kill)
-		s.await(sprung)
+		doomed := s.Start(command)
+		harness.Receive(s, sprung)
 		s.bury(doomed)
 
 		s.bury(s.recover().Process)
@@ -143,9 +143,9 @@ func TestAGatewayKilledWhileStartingIsRecoveredFrom(t *testing.T) {
 func TestAGatewayKilledWhileRotatingIsRecoveredFrom(t *testing.T) {
 	t.Parallel()
 	s := newSuccession(t)
-	secrets := s.admin.CoreV1().Secrets(home)
+	secrets := s.Client.CoreV1().Secrets(metav1.NamespaceDefault)
 	authorities := func(t require.TestingT) map[string][]byte {
-		secret, err := secrets.Get(context.Background(), s.name, metav1.GetOptions{})
+		secret, err := secrets.Get(context.Background(), s.Namespace, metav1.GetOptions{})
 		require.NoError(t, err)
 		return secret.Data
 	}
@@ -157,22 +157,20 @@ func TestAGatewayKilledWhileRotatingIsRecoveredFrom(t *testing.T) {
 		sprung := s.trap(point, func(r *http.Request) bool {
 			return r.Method == http.MethodPut && !strings.Contains(r.URL.Path, "/leases/")
 		})
-		s.ok(secrets.Patch(t.Context(), s.name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:""}}}`, certs.RotateAnnotation), metav1.PatchOptions{}))
-		s.await(sprung)
+		s.OK(secrets.Patch(t.Context(), s.Namespace, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:""}}}`, certs.RotateAnnotation), metav1.PatchOptions{}))
+		harness.Receive(s, sprung)
 		s.bury(g.Process)
 
 		g = s.recover()
-		s.eventually(func(t *assert.CollectT) {
+		s.Eventually(func(t *assert.CollectT) {
 			now := authorities(t)
 			assert.Len(t, now, 4, "only the current two certificates and their keys are left")
 			assert.NotEqual(t, old, now["current-webhook-ca.crt"])
 			served, err := testbed.Get(s.Context(), http.DefaultClient, "http://"+g.MetricsAddr+"/ca.crt")
 			require.NoError(t, err)
 			assert.Equal(t, string(now["current-webhook-ca.crt"]), string(served))
-			validating, err := s.admin.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(s.Context(), s.name, metav1.GetOptions{})
-			require.NoError(t, err)
-			assert.Equal(t, served, validating.Webhooks[0].ClientConfig.CABundle)
-			assert.Positive(t, g.metric(t, "postern_registration_current"))
+			assert.Equal(t, served, s.Validating(t, s.Namespace).Webhooks[0].ClientConfig.CABundle)
+			assert.Positive(t, g.Metric(t, "postern_registration_current"))
 			s.stamps(t)
 		})
 	}

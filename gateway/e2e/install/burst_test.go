@@ -2,7 +2,6 @@ package install_test
 
 import (
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -14,7 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
+
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 // TestEvictionBurst drains from a ServiceAccount. Without the chart's FlowSchema,
@@ -40,22 +40,22 @@ func TestEvictionBurst(t *testing.T) {
 	c.install()
 	c.start()
 	c.start()
-	c.sh(`kubectl apply -f deploy/examples/eviction-guard.yaml
+	c.Sh(`kubectl apply -f deploy/examples/eviction-guard.yaml
 		kubectl -n shop create role drainer --verb create --resource pods/eviction
 		kubectl -n shop create rolebinding drainer --role drainer --serviceaccount shop:default`)
 	require.NoError(t, each(func(i int) error {
-		_, err := c.admin.CoreV1().Pods(shop).Create(c.ctx(), pod(name(i), isHeld(i)), metav1.CreateOptions{})
+		_, err := c.Client.CoreV1().Pods(shop).Create(c.Context(), pod(name(i), isHeld(i)), metav1.CreateOptions{})
 		return err
 	}))
-	c.eventually(c.held(name(0), evictable))
-	drainer := kubernetes.NewForConfigOrDie(c.as(shop, "default"))
+	c.Eventually(c.held(name(0), evictable))
+	drainer := c.as(shop, "default")
 	dispatchedBefore, lookupsBefore := c.dispatchedAndLookups()
 
 	var retried atomic.Int64
 	start := time.Now()
 	require.NoError(t, each(func(i int) error {
-		for deadline := time.Now().Add(patience); ; time.Sleep(time.Second) {
-			err := evict(c.ctx(), drainer, name(i))
+		for deadline := time.Now().Add(harness.Patience); ; time.Sleep(time.Second) {
+			err := c.EvictAs(drainer, name(i))
 			switch {
 			case !apierrors.IsTooManyRequests(err) || time.Now().After(deadline):
 				return err
@@ -67,7 +67,7 @@ func TestEvictionBurst(t *testing.T) {
 	}))
 	t.Logf("measured: %d evictions at %d concurrent took %s, with %d retries", pods, concurrency, time.Since(start).Round(time.Millisecond), retried.Load())
 
-	left, err := c.admin.CoreV1().Pods(shop).List(c.ctx(), metav1.ListOptions{})
+	left, err := c.Client.CoreV1().Pods(shop).List(c.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
 	assert.Len(t, left.Items, pods/2)
 	for _, kept := range left.Items {
@@ -81,17 +81,8 @@ func TestEvictionBurst(t *testing.T) {
 // dispatchedAndLookups returns how many requests the API server has run in the
 // chart's priority level, and how many lookups the gateway has made.
 func (c cluster) dispatchedAndLookups() (dispatched, lookups int) {
-	sample := func(metrics, series string) int {
-		found := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(series) + ` (\d+)$`).FindStringSubmatch(metrics)
-		require.NotNil(c.t, found, series)
-		value, err := strconv.Atoi(found[1])
-		require.NoError(c.t, err)
-		return value
-	}
 	for _, r := range c.replicas {
-		lookups += sample(c.metrics(r), `postern_lookups_total{outcome="found"}`)
+		lookups += int(r.Metric(c, `postern_lookups_total{outcome="found"}`))
 	}
-	metrics, err := c.admin.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(c.ctx())
-	require.NoError(c.t, err)
-	return sample(string(metrics), `apiserver_flowcontrol_dispatched_requests_total{flow_schema="postern",priority_level="postern"}`), lookups
+	return int(harness.Sum(c, c.Kubectl("get", "--raw=/metrics").Stdout, `apiserver_flowcontrol_dispatched_requests_total{flow_schema="postern",priority_level="postern"}`)), lookups
 }

@@ -8,7 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
+
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 // evictable is part of the eviction guard's own message.
@@ -30,36 +31,36 @@ func TestLifecycle(t *testing.T) {
 }
 
 func applyAndDelete(c cluster) {
-	c.ok(c.admin.CoreV1().Pods(shop).Create(c.ctx(), pod("db-0", true), metav1.CreateOptions{}))
-	free := func(t *assert.CollectT) { assert.NoError(t, evict(c.ctx(), c.admin, "db-0", metav1.DryRunAll)) }
-	c.eventually(free)
+	c.CreatePod(pod("db-0", true))
+	free := func(t *assert.CollectT) { assert.NoError(t, c.Evict("db-0", metav1.DryRunAll)) }
+	c.Eventually(free)
 	for range 3 {
-		c.sh("kubectl apply -f deploy/examples/eviction-guard.yaml")
-		c.timed("enforced", c.held("db-0", evictable))
-		c.remove("protect-databases")
-		c.timed("no longer enforced", free)
-		c.eventually(func(t *assert.CollectT) { assert.Empty(t, c.validating(t).Webhooks) })
+		c.Sh("kubectl apply -f deploy/examples/eviction-guard.yaml")
+		c.Timed("enforced", c.held("db-0", evictable))
+		c.Remove("protect-databases")
+		c.Timed("no longer enforced", free)
+		c.Eventually(func(t *assert.CollectT) { assert.Empty(t, c.Validating(t, "postern").Webhooks) })
 	}
 }
 
 func secretRights(c cluster) {
-	c.installTeam("")
+	c.installTeam()
 	for _, namespace := range []string{home, db, shop, metav1.NamespaceSystem} {
-		c.ok(c.admin.CoreV1().Secrets(namespace).Create(c.ctx(), &corev1.Secret{ObjectMeta: named("password")}, metav1.CreateOptions{}))
+		c.OK(c.Client.CoreV1().Secrets(namespace).Create(c.Context(), &corev1.Secret{ObjectMeta: harness.Meta("password")}, metav1.CreateOptions{}))
 	}
 	// The granted names, in a namespace where they are not granted.
 	for _, name := range []string{"postern-certs", "guard-postern-tls"} {
-		c.ok(c.admin.CoreV1().Secrets(shop).Create(c.ctx(), &corev1.Secret{ObjectMeta: named(name)}, metav1.CreateOptions{}))
+		c.OK(c.Client.CoreV1().Secrets(shop).Create(c.Context(), &corev1.Secret{ObjectMeta: harness.Meta(name)}, metav1.CreateOptions{}))
 	}
-	all, err := c.admin.CoreV1().Secrets("").List(c.ctx(), metav1.ListOptions{})
-	require.NoError(c.t, err)
+	all, err := c.Client.CoreV1().Secrets("").List(c.Context(), metav1.ListOptions{})
+	require.NoError(c, err)
 
-	secrets := kubernetes.NewForConfigOrDie(c.as(home, "postern")).CoreV1().Secrets
-	c.eventually(func(t *assert.CollectT) {
+	secrets := c.as(home, "postern").CoreV1().Secrets
+	c.Eventually(func(t *assert.CollectT) {
 		var readable []string
 		for _, secret := range all.Items {
-			_, getErr := secrets(secret.Namespace).Get(c.ctx(), secret.Name, metav1.GetOptions{})
-			_, listErr := secrets(secret.Namespace).List(c.ctx(), metav1.SingleObject(named(secret.Name)))
+			_, getErr := secrets(secret.Namespace).Get(c.Context(), secret.Name, metav1.GetOptions{})
+			_, listErr := secrets(secret.Namespace).List(c.Context(), metav1.SingleObject(harness.Meta(secret.Name)))
 			if !apierrors.IsForbidden(getErr) || !apierrors.IsForbidden(listErr) {
 				readable = append(readable, secret.Namespace+"/"+secret.Name)
 			}
@@ -67,34 +68,34 @@ func secretRights(c cluster) {
 		assert.ElementsMatch(t, []string{home + "/postern-certs", db + "/guard-postern-tls"}, readable)
 	})
 	for _, namespace := range []string{metav1.NamespaceAll, home, db} {
-		_, err := secrets(namespace).List(c.ctx(), metav1.ListOptions{})
-		assert.True(c.t, apierrors.IsForbidden(err), "list in %q: %v", namespace, err)
-		_, err = secrets(namespace).Watch(c.ctx(), metav1.ListOptions{})
-		assert.True(c.t, apierrors.IsForbidden(err), "watch in %q: %v", namespace, err)
+		_, err := secrets(namespace).List(c.Context(), metav1.ListOptions{})
+		assert.True(c, apierrors.IsForbidden(err), "list in %q: %v", namespace, err)
+		_, err = secrets(namespace).Watch(c.Context(), metav1.ListOptions{})
+		assert.True(c, apierrors.IsForbidden(err), "watch in %q: %v", namespace, err)
 	}
 }
 
 func settingsRollOut(c cluster) {
 	_, spec := c.serveLocally()
-	c.apply("guard", spec)
-	c.settled("guard")
-	c.eventually(c.enforced("guard"))
-	old, registered, certificates := c.replicas, c.validating(c.t), c.secret(c.t, home, "postern-certs")
+	c.Apply("guard", spec)
+	c.Settled("guard")
+	c.Eventually(c.Enforced("guard"))
+	old, registered, certificates := c.replicas, c.Validating(c, "postern"), c.Secret(c, home, "postern-certs")
 
 	c.upgrade("--set 'excludeNamespaces={kube-system,kube-node-lease," + db + "}'")
 	c.start() // it becomes ready beside a leader with the old settings
-	assert.Equal(c.t, registered, c.validating(c.t))
-	assert.Equal(c.t, certificates, c.secret(c.t, home, "postern-certs"))
+	assert.Equal(c, registered, c.Validating(c, "postern"))
+	assert.Equal(c, certificates, c.Secret(c, home, "postern-certs"))
 
 	c.stop(old...)
-	c.eventually(func(t *assert.CollectT) {
-		webhooks := c.validating(t).Webhooks
+	c.Eventually(func(t *assert.CollectT) {
+		webhooks := c.Validating(t, "postern").Webhooks
 		require.Len(t, webhooks, 1)
 		require.Len(t, webhooks[0].NamespaceSelector.MatchExpressions, 1, "the old exclusion must go")
 		assert.Contains(t, webhooks[0].NamespaceSelector.MatchExpressions[0].Values, db)
 	})
-	c.eventually(c.unenforced(db, "guard"))
-	c.eventually(c.enforced("guard"))
+	c.Eventually(c.Unenforced(db, "guard"))
+	c.Eventually(c.Enforced("guard"))
 }
 
 func uninstall(c cluster) {
@@ -102,15 +103,15 @@ func uninstall(c cluster) {
 		c.start()
 	}
 	_, spec := c.serveLocally()
-	c.apply("guard", spec, onEverything)
-	c.eventually(c.enforced("guard"))
+	c.Apply("guard", spec, harness.OnEverything)
+	c.Eventually(c.Enforced("guard"))
 
 	// The gateway outlives the command, as terminating Pods do, and must bring nothing back.
-	c.sh("helm uninstall postern -n " + home)
-	c.eventually(c.unenforced(shop, "guard"))
+	c.Sh("helm uninstall postern -n " + home)
+	c.Eventually(c.Unenforced(shop, "guard"))
 	c.stop(c.replicas...)
-	assert.Empty(c.t, c.sh("kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations -o name"))
-	c.ok(c.write(shop, "guard"))
-	c.ok(c.admin.CoreV1().Pods(shop).Create(c.ctx(), pod("afterwards", false), metav1.CreateOptions{}))
-	require.NoError(c.t, evict(c.ctx(), c.admin, "afterwards"))
+	assert.Empty(c, c.Sh("kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations -o name"))
+	c.OK(c.Write(harness.ForbiddenBy("guard")))
+	c.CreatePod(pod("afterwards", false))
+	require.NoError(c, c.Evict("afterwards"))
 }

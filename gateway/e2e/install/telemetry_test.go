@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/hex"
 	"net"
-	"net/http"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -17,6 +15,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/postern-dev/postern/gateway/internal/testbed"
+	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
 
 func TestTelemetry(t *testing.T) {
@@ -30,17 +29,22 @@ endpoint: `+spans.address))
 	c.install("-f", writeFile(t, `env: [{name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "http://`+spans.address+`"}]`))
 	r := c.start()
 	guard, spec := c.serveLocally()
-	c.apply("guard", spec)
-	c.eventually(c.enforced("guard"))
+	c.Apply("guard", spec)
+	c.Eventually(c.Enforced("guard"))
 
 	c.step("a trace leads from the API server into the decider", func(c cluster) {
-		c.ok(c.write(shop, ""))
-		parts := strings.Split(guard.traceparent.Load().(string), "-")
-		require.Len(c.t, parts, 4)
-		c.eventually(func(t *assert.CollectT) {
+		spy := c.Serve(harness.Allow)
+		c.Apply("spy", spy.At, harness.OnConfigMaps)
+		var parts []string
+		c.Eventually(func(t *assert.CollectT) {
+			c.OK(c.Write())
+			parts = strings.Split(spy.TakeLast(t).GetTraceContext()["traceparent"], "-")
+		})
+		require.Len(c, parts, 4)
+		c.Eventually(func(t *assert.CollectT) {
 			lineage := spans.lineage(parts[1], parts[2])
 			require.Greater(t, len(lineage), 2)
-			assert.Equal(t, []string{"postern: decide guard", "postern: review"}, lineage[:2])
+			assert.Equal(t, []string{"postern: decide spy", "postern: review"}, lineage[:2])
 			assert.True(t, strings.HasPrefix(lineage[2], "apiserver: "), lineage)
 		})
 	})
@@ -48,55 +52,48 @@ endpoint: `+spans.address))
 	c.step("the metrics that are named exist", func(c cluster) { namedMetrics(c, r) })
 }
 
-func (c cluster) metrics(r *replica) string {
-	c.t.Helper()
-	text, err := testbed.Get(c.ctx(), http.DefaultClient, "http://"+r.MetricsAddr+"/metrics")
-	require.NoError(c.t, err)
-	return string(text)
-}
-
-func logLines(c cluster, r *replica, guard *server, spec string) {
+func logLines(c cluster, r harness.Gateway, guard *testbed.Process, spec string) {
 	// logged returns the lines that one write adds. They are written before the answer.
 	logged := func(forbiddenBy string) (lines []map[string]any) {
 		before := len(r.Logged("decision"))
-		_, _ = c.write(shop, forbiddenBy) // the lines say how it ended
+		_, _ = c.Write(harness.ForbiddenBy(forbiddenBy)) // the lines say how it ended
 		return r.Logged("decision")[before:]
 	}
 	requireOne := func(lines []map[string]any, level, outcome string) map[string]any {
-		require.Len(c.t, lines, 1)
-		assert.Subset(c.t, lines[0], map[string]any{
+		require.Len(c, lines, 1)
+		assert.Subset(c, lines[0], map[string]any{
 			"level": level, "outcome": outcome, "decider": "guard", "operation": "CREATE", "resource": "configmaps", "namespace": shop, "user": "admin",
 		})
 		return lines[0]
 	}
-	assert.Empty(c.t, logged(""))
+	assert.Empty(c, logged(""))
 	requireOne(logged("guard"), "INFO", "denied")
 
-	guard.stop()
-	assert.Contains(c.t, requireOne(logged(""), "WARN", "failed")["error"], "cannot be reached")
+	guard.Kill()
+	assert.Contains(c, requireOne(logged(""), "WARN", "failed")["error"], "cannot be reached")
 
-	c.apply("guard", spec, "failurePolicy: Ignore")
-	c.eventually(c.unenforced(shop, "guard"))
+	c.Apply("guard", spec, "failurePolicy: Ignore")
+	c.Eventually(c.Unenforced(shop, "guard"))
 	requireOne(logged(""), "WARN", "failed_open")
-	assert.Contains(c.t, c.metrics(r), `postern_decisions_total{decider="guard",outcome="failed"} `)
+	assert.Contains(c, r.Metrics(c), `postern_decisions_total{decider="guard",outcome="failed"} `)
 }
 
 // namedMetrics asks of a gateway that has seen little: an alert needs its series
 // before the first failure.
-func namedMetrics(c cluster, r *replica) {
-	c.apply("idle", "handler: eviction-guard", onEvictions)
-	c.settled("idle")
-	exposed := c.metrics(r)
+func namedMetrics(c cluster, r harness.Gateway) {
+	c.Apply("idle", "handler: eviction-guard", harness.OnEvictions)
+	c.Settled("idle")
+	exposed := r.Metrics(c)
 	selectors := regexp.MustCompile(`\b((?:postern|go|process)_\w+)(?:\{([^}]*)\})?`)
 	equalities := regexp.MustCompile(`\w+="[^"$]*"`)
 	for _, file := range []string{"deploy/charts/postern/files/alerts.yaml", "deploy/charts/postern/files/dashboard.json", "docs/operations.md"} {
-		found := selectors.FindAllStringSubmatch(strings.ReplaceAll(readFile(c.t, filepath.Join(root, file)), `\"`, `"`), -1)
-		require.NotEmpty(c.t, found, file)
+		found := selectors.FindAllStringSubmatch(strings.ReplaceAll(c.Read(file), `\"`, `"`), -1)
+		require.NotEmpty(c, found, file)
 		for _, selector := range found {
 			name := selector[1]
-			assert.True(c.t, regexp.MustCompile(`(?m)^(# TYPE )?`+name+`[{ ]`).MatchString(exposed), "%s names %s", file, name)
+			assert.True(c, regexp.MustCompile(`(?m)^(# TYPE )?`+name+`[{ ]`).MatchString(exposed), "%s names %s", file, name)
 			for _, label := range equalities.FindAllString(selector[2], -1) {
-				assert.True(c.t, regexp.MustCompile(`(?m)^`+name+`\{.*`+regexp.QuoteMeta(label)).MatchString(exposed), "%s names %s", file, selector[0])
+				assert.True(c, regexp.MustCompile(`(?m)^`+name+`\{.*`+regexp.QuoteMeta(label)).MatchString(exposed), "%s names %s", file, selector[0])
 			}
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postern-dev/postern/gateway/internal/admit"
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
 )
 
 // errNegative ends a command that has worked, and has printed that the answer is
@@ -43,7 +43,7 @@ func Run(ctx context.Context, version string, args []string, stdin io.Reader, st
 		return 1
 	}
 	for line := range strings.Lines(err.Error()) {
-		_, _ = fmt.Fprintln(stderr, "postern:", admit.Printable(strings.TrimSuffix(line, "\n"), 8<<10))
+		_, _ = fmt.Fprintln(stderr, "postern:", pipeline.Printable(strings.TrimSuffix(line, "\n"), 8<<10))
 	}
 	return 2
 }

@@ -9,9 +9,10 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/postern-dev/postern/gateway/internal/debug"
-	"github.com/postern-dev/postern/gateway/internal/roster"
-	"github.com/postern-dev/postern/gateway/internal/trial"
+	"github.com/postern-dev/postern/gateway/internal/control/store"
+	"github.com/postern-dev/postern/gateway/internal/tools/debug"
+	"github.com/postern-dev/postern/gateway/internal/tools/reporting"
+	"github.com/postern-dev/postern/gateway/internal/tools/simulation"
 )
 
 func manifestExtensions() []string { return []string{"yaml", "yml", "json"} }
@@ -58,9 +59,9 @@ func flagValues(cmd *cobra.Command, flag *pflag.Flag) []string {
 	case "operation":
 		return []string{"CREATE", "UPDATE", "DELETE"}
 	case "subresource":
-		return trial.Subresources()
+		return simulation.Subresources()
 	case "outcome":
-		return trial.Outcomes()
+		return reporting.Outcomes()
 	case "gateway":
 		return []string{debug.DefaultAddress}
 	case "log-level":
@@ -84,7 +85,7 @@ func flagValues(cmd *cobra.Command, flag *pflag.Flag) []string {
 // deciderNames has nothing to offer until --deciders names valid ones.
 func deciderNames(cmd *cobra.Command, suffix string) (names []string) {
 	path, _ := cmd.Flags().GetString("deciders")
-	deciders, _ := roster.Load(path)
+	deciders, _ := store.Load(path)
 	for _, d := range deciders {
 		names = append(names, d.Name+suffix)
 	}
@@ -95,5 +96,5 @@ func completeResources(_ *cobra.Command, args []string, _ string) ([]string, cob
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	return trial.ResourceNames(), cobra.ShellCompDirectiveNoFileComp
+	return simulation.ResourceNames(), cobra.ShellCompDirectiveNoFileComp
 }

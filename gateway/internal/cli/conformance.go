@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postern-dev/postern/gateway/internal/admit"
-	"github.com/postern-dev/postern/gateway/internal/conform"
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	"github.com/postern-dev/postern/gateway/internal/tools/conformance"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
 func conformanceCommand() *cobra.Command {
-	var options conform.Options
+	var options conformance.Options
 	var verbose bool
 	own := new(pb.CheckRequest)
 	cmd := &cobra.Command{
@@ -34,11 +34,11 @@ the handlers that docs/protocol.md describes.`,
 			}
 			var passed, failed, skipped int
 			say := func(format string, args ...any) {
-				_, _ = fmt.Fprintln(cmd.OutOrStdout(), admit.Printable(fmt.Sprintf(format, args...), 2<<10))
+				_, _ = fmt.Fprintln(cmd.OutOrStdout(), pipeline.Printable(fmt.Sprintf(format, args...), 2<<10))
 			}
-			err := conform.Run(cmd.Context(), options, func(name string, outcome error) {
+			err := conformance.Run(cmd.Context(), options, func(name string, outcome error) {
 				switch {
-				case errors.Is(outcome, conform.ErrSkipped):
+				case errors.Is(outcome, conformance.ErrSkipped):
 					skipped++
 					say("skip  %s: %v", name, outcome)
 				case outcome != nil:

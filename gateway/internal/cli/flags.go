@@ -9,31 +9,32 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/postern-dev/postern/gateway/internal/admit"
-	"github.com/postern-dev/postern/gateway/internal/manifest"
-	"github.com/postern-dev/postern/gateway/internal/roster"
-	"github.com/postern-dev/postern/gateway/internal/trial"
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	"github.com/postern-dev/postern/gateway/internal/control/manifest"
+	"github.com/postern-dev/postern/gateway/internal/control/store"
+	"github.com/postern-dev/postern/gateway/internal/tools/offline"
+	"github.com/postern-dev/postern/gateway/internal/tools/simulation"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
-// offline is the flags of a command that runs deciders without a gateway.
-type offline struct{ endpoints, excluded []string }
+// offlineFlags is the flags of a command that runs deciders without a gateway.
+type offlineFlags struct{ endpoints, excluded []string }
 
-func (o *offline) bind(flags *pflag.FlagSet) {
+func (o *offlineFlags) bind(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&o.endpoints, "endpoint", nil, "call a Decider at another address: `NAME=ADDR`; may be repeated")
 	flags.StringSliceVar(&o.excluded, "exclude-namespaces", append(defaultExclusions(), defaultNamespace), "`NAMESPACES` in which no decider runs, as for serve")
 }
 
-func (o *offline) settings(deciders []*admit.Decider) (trial.Offline, error) {
-	endpoints, err := trial.ParseEndpoints(o.endpoints)
+func (o *offlineFlags) settings(deciders []*pipeline.Decider) (offline.Options, error) {
+	endpoints, err := offline.ParseEndpoints(o.endpoints)
 	for name, address := range endpoints {
 		if name == "" {
 			err = fmt.Errorf("say whose it is: NAME=%s", address)
-		} else if _, unknown := trial.Pick(deciders, []string{name}); unknown != nil {
+		} else if _, unknown := pipeline.Pick(deciders, []string{name}); unknown != nil {
 			err = unknown
 		}
 	}
-	return trial.Offline{Excluded: o.excluded, Endpoints: endpoints}, blame("endpoint", err)
+	return offline.Options{Excluded: o.excluded, Endpoints: endpoints}, blame("endpoint", err)
 }
 
 // gatewayFlag adds --gateway, which excludes the flags that stand in for a gateway.
@@ -52,11 +53,11 @@ type caller struct {
 }
 
 func (c *caller) bind(flags *pflag.FlagSet) {
-	flags.StringVar(&c.name, "user", "", "`NAME` of who makes the request (default "+trial.DefaultUser+")")
+	flags.StringVar(&c.name, "user", "", "`NAME` of who makes the request (default "+simulation.DefaultUser+")")
 	flags.StringArrayVar(&c.groups, "group", nil, "`NAME` of a group of that user; may be repeated")
 }
 
-func (c *caller) user() *pb.User { return trial.User(c.name, c.groups) }
+func (c *caller) user() *pb.User { return simulation.User(c.name, c.groups) }
 
 // choice is a flag with a few values.
 type choice struct {
@@ -83,8 +84,8 @@ func (c *choice) Set(value string) error {
 }
 
 // loadDeciders refuses a path without any, which would allow everything.
-func loadDeciders(path string) ([]*admit.Decider, error) {
-	deciders, err := roster.Load(path)
+func loadDeciders(path string) ([]*pipeline.Decider, error) {
+	deciders, err := store.Load(path)
 	if err == nil && len(deciders) == 0 {
 		err = fmt.Errorf("%s holds no Decider", path)
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postern-dev/postern/gateway/internal/admit"
-	"github.com/postern-dev/postern/gateway/internal/scaffold"
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	"github.com/postern-dev/postern/gateway/internal/tools/scaffold"
 )
 
 func newCommand() *cobra.Command {
@@ -30,7 +30,7 @@ That comes from --sdk, or else from the checkout that this program was built in.
 			if err := project.Write(cmd.Context()); err != nil {
 				return err
 			}
-			readme := admit.Printable(filepath.Join(project.Dir, "README.md"), 4<<10)
+			readme := pipeline.Printable(filepath.Join(project.Dir, "README.md"), 4<<10)
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Created. %s says how to test and run it.\n", readme)
 			return err
 		},

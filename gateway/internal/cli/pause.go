@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/postern-dev/postern/gateway/internal/register"
+	"github.com/postern-dev/postern/gateway/internal/control/registration"
 )
 
 func pauseCommand() *cobra.Command {
@@ -22,7 +22,7 @@ This works while the gateway is down, and a running gateway leaves them empty
 until "postern resume".`,
 		Example: "  postern pause",
 	}, func(ctx context.Context, client dynamic.Interface, name string) (string, error) {
-		return `Paused: no request is reviewed until "postern resume".`, register.Pause(ctx, client, name)
+		return `Paused: no request is reviewed until "postern resume".`, registration.Pause(ctx, client, name)
 	})
 }
 
@@ -34,11 +34,11 @@ func resumeCommand() *cobra.Command {
 		Long:    "Let the gateway fill its webhook configurations again, and wait until it has.",
 		Example: "  postern resume",
 	}, func(ctx context.Context, client dynamic.Interface, name string) (string, error) {
-		if err := register.Resume(ctx, client, name); err != nil {
+		if err := registration.Resume(ctx, client, name); err != nil {
 			return "", err
 		}
 		err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
-			return register.Resumed(ctx, client, name)
+			return registration.Resumed(ctx, client, name)
 		})
 		if wait.Interrupted(err) {
 			err = errors.New("the pause is lifted, but no gateway has registered yet: requests go unreviewed until one runs")

@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"github.com/postern-dev/postern/decider/jsondoc"
-	"github.com/postern-dev/postern/gateway/internal/render"
-	"github.com/postern-dev/postern/gateway/internal/replay"
-	"github.com/postern-dev/postern/gateway/internal/tap"
-	"github.com/postern-dev/postern/gateway/internal/trial"
+	"github.com/postern-dev/postern/gateway/internal/tools/offline"
+	"github.com/postern-dev/postern/gateway/internal/tools/render"
+	"github.com/postern-dev/postern/gateway/internal/tools/replay"
+	"github.com/postern-dev/postern/gateway/internal/tools/tap"
+	"github.com/postern-dev/postern/internal/jsondoc"
 )
 
 type replayOptions struct {
@@ -82,7 +82,7 @@ func (o *replayOptions) run(cmd *cobra.Command, args []string) (err error) {
 }
 
 func (o *replayOptions) complete() (err error) {
-	if o.Endpoints, err = trial.ParseEndpoints(o.endpoints); err != nil {
+	if o.Endpoints, err = offline.ParseEndpoints(o.endpoints); err != nil {
 		return blame("endpoint", err)
 	}
 	if o.deciders != "" {

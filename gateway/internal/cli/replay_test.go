@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/postern-dev/postern/gateway/internal/render"
-	"github.com/postern-dev/postern/gateway/internal/tap"
+	"github.com/postern-dev/postern/gateway/internal/tools/render"
+	"github.com/postern-dev/postern/gateway/internal/tools/tap"
 )
 
 // storedRecording was made by postern tap. Users keep such files, so it must never be

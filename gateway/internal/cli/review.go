@@ -8,16 +8,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postern-dev/postern/gateway/internal/debug"
-	"github.com/postern-dev/postern/gateway/internal/render"
-	"github.com/postern-dev/postern/gateway/internal/trial"
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	"github.com/postern-dev/postern/gateway/internal/tools/debug"
+	"github.com/postern-dev/postern/gateway/internal/tools/parallel"
+	"github.com/postern-dev/postern/gateway/internal/tools/render"
+	"github.com/postern-dev/postern/gateway/internal/tools/reporting"
+	"github.com/postern-dev/postern/gateway/internal/tools/simulation"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
 type reviewOptions struct {
-	offline
+	offlineFlags
 	caller
-	words               *pb.ReviewRequest
+	spec                *pb.ReviewRequest
 	deciders, operation string
 	files, old, objects []string
 	replicas            int32
@@ -27,7 +30,7 @@ type reviewOptions struct {
 }
 
 func reviewCommand() *cobra.Command {
-	o := &reviewOptions{words: new(pb.ReviewRequest)}
+	o := &reviewOptions{spec: new(pb.ReviewRequest)}
 	cmd := &cobra.Command{
 		Use:   "review [RESOURCE[/SUBRESOURCE] NAME] [flags] [-- COMMAND...]",
 		Short: "Show what the Deciders would make of a request",
@@ -54,15 +57,15 @@ A decider that fails is an error.`,
 	flags.StringArrayVarP(&o.files, "filename", "f", nil, "file or folder `PATH` to review, or - for standard input; may be repeated")
 	flags.StringArrayVar(&o.old, "old", nil, "`PATH` of the stored versions, which makes those objects updates")
 	flags.StringArrayVar(&o.objects, "objects", nil, "`PATH` of parents, namespaces and definitions that are not in the input")
-	flags.StringVarP(&o.words.Namespace, "namespace", "n", "", "`NAMESPACE` of manifests that name none (default \"default\")")
+	flags.StringVarP(&o.spec.Namespace, "namespace", "n", "", "`NAMESPACE` of manifests that name none (default \"default\")")
 	flags.StringVar(&o.operation, "operation", "", "`OPERATION`: CREATE, UPDATE or DELETE (default: as the other flags imply)")
-	flags.StringVar(&o.words.Subresource, "subresource", "", "review this `SUBRESOURCE` of the objects that have it, such as eviction")
+	flags.StringVar(&o.spec.Subresource, "subresource", "", "review this `SUBRESOURCE` of the objects that have it, such as eviction")
 	flags.Int32Var(&o.replicas, "replicas", 0, "scale to this `COUNT`")
-	flags.StringVar(&o.words.Node, "node", "", "bind Pods to the Node of this `NAME`")
-	flags.StringVar(&o.words.Container, "container", "", "`NAME` of the container for exec or attach (default: the first)")
+	flags.StringVar(&o.spec.Node, "node", "", "bind Pods to the Node of this `NAME`")
+	flags.StringVar(&o.spec.Container, "container", "", "`NAME` of the container for exec or attach (default: the first)")
 	o.caller.bind(flags)
-	flags.StringSliceVar(&o.words.Deciders, "decider", nil, "run only the Deciders with these `NAMES`")
-	o.offline.bind(flags)
+	flags.StringSliceVar(&o.spec.Deciders, "decider", nil, "run only the Deciders with these `NAMES`")
+	o.offlineFlags.bind(flags)
 	o.gateway = gatewayFlag(cmd)
 	flags.BoolVar(&o.explain, "explain", false, "say why each Decider was or was not called; with -o json, also what it was sent")
 	o.output = outputFlag(flags, "text", "json")
@@ -71,7 +74,7 @@ A decider that fails is an error.`,
 }
 
 func (o *reviewOptions) run(cmd *cobra.Command, args []string) error {
-	reviewer, stop, err := o.reviewer()
+	simulator, stop, err := o.simulator()
 	if err != nil {
 		return err
 	}
@@ -80,24 +83,24 @@ func (o *reviewOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	each := func(yield func(trial.Case, error) bool) {
+	each := func(yield func(simulation.Case, error) bool) {
 		for i := 0; i < len(cases) && yield(cases[i], nil); i++ {
-			cases[i] = trial.Case{}
+			cases[i] = simulation.Case{}
 		}
 	}
 	var firstError string
 	out, verdicts := render.New(cmd.OutOrStdout()), map[string]int{}
-	err = trial.InOrder(cmd.Context(), each, func(ctx context.Context, c trial.Case) (*pb.ReviewResponse, error) {
-		report, err := reviewer.Review(ctx, c.Request)
-		if errors.Is(err, trial.ErrNoGateway) {
+	err = parallel.InOrder(cmd.Context(), each, func(ctx context.Context, c simulation.Case) (*pb.ReviewResponse, error) {
+		report, err := simulator.Simulate(ctx, c.Request)
+		if errors.Is(err, simulation.ErrNoGateway) {
 			return nil, err
 		} else if err != nil {
-			report = &pb.ReviewResponse{Verdict: trial.Error, Message: err.Error()}
+			report = &pb.ReviewResponse{Verdict: reporting.Error, Message: err.Error()}
 		}
 		report.Source = strings.ToValidUTF8(c.Source, "\uFFFD")
 		return report, nil
 	}, func(report *pb.ReviewResponse) error {
-		if verdicts[report.GetVerdict()]++; verdicts[trial.Error] == 1 && report.GetVerdict() == trial.Error {
+		if verdicts[report.GetVerdict()]++; verdicts[reporting.Error] == 1 && report.GetVerdict() == reporting.Error {
 			firstError = strings.TrimPrefix(report.GetSource()+": "+report.GetMessage(), ": ")
 		}
 		o.print(out, report)
@@ -108,14 +111,14 @@ func (o *reviewOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	if len(cases) > 1 && o.output.value == "text" {
 		out.Linef("")
-		out.Linef("%d allowed, %d denied, %s", verdicts[trial.Allowed], verdicts[trial.Denied], render.Count(verdicts[trial.Error], "error"))
+		out.Linef("%d allowed, %d denied, %s", verdicts[reporting.Allowed], verdicts[reporting.Denied], render.Count(verdicts[reporting.Error], "error"))
 	}
-	if more := verdicts[trial.Error] - 1; more > 0 {
+	if more := verdicts[reporting.Error] - 1; more > 0 {
 		err = fmt.Errorf("%s (and %d more)", firstError, more)
 	} else if more == 0 {
 		err = errors.New(firstError)
 	}
-	return answer(verdicts[trial.Denied] > 0, err, out.Err())
+	return answer(verdicts[reporting.Denied] > 0, err, out.Err())
 }
 
 func (o *reviewOptions) print(out *render.Printer, report *pb.ReviewResponse) {
@@ -124,12 +127,12 @@ func (o *reviewOptions) print(out *render.Printer, report *pb.ReviewResponse) {
 		return
 	}
 	if !o.explain {
-		trial.Abridge(report)
+		reporting.Abridge(report)
 	}
 	out.JSON(report)
 }
 
-func (o *reviewOptions) reviewer() (_ trial.Reviewer, stop func(), err error) {
+func (o *reviewOptions) simulator() (_ simulation.Simulator, stop func(), err error) {
 	if *o.gateway != "" {
 		client, err := debug.Dial(*o.gateway)
 		if err != nil {
@@ -145,20 +148,20 @@ func (o *reviewOptions) reviewer() (_ trial.Reviewer, stop func(), err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if _, err := trial.Pick(deciders, o.words.GetDeciders()); err != nil {
+	if _, err := pipeline.Pick(deciders, o.spec.GetDeciders()); err != nil {
 		return nil, nil, blame("decider", err)
 	}
-	reviewer, stop := settings.Reviewer(deciders)
-	return reviewer, stop, nil
+	simulator, stop := settings.Simulator(deciders)
+	return simulator, stop, nil
 }
 
-func (o *reviewOptions) cases(cmd *cobra.Command, args []string) (_ []trial.Case, err error) {
+func (o *reviewOptions) cases(cmd *cobra.Command, args []string) (_ []simulation.Case, err error) {
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
-		args, o.words.Command = args[:dash], args[dash:]
+		args, o.spec.Command = args[:dash], args[dash:]
 	}
 	switch {
 	case len(args) == 2:
-		o.words.Resource, o.words.Name = args[0], args[1]
+		o.spec.Resource, o.spec.Name = args[0], args[1]
 	case len(args) > 0 || len(o.files) == 0:
 		return nil, errors.New("give -f PATH, or a resource and a name such as: pods/eviction db-0")
 	}
@@ -166,13 +169,13 @@ func (o *reviewOptions) cases(cmd *cobra.Command, args []string) (_ []trial.Case
 		return nil, errors.New("--old needs the new objects in -f")
 	}
 	if cmd.Flags().Changed("replicas") {
-		o.words.Replicas = &o.replicas
+		o.spec.Replicas = &o.replicas
 	}
-	o.words.User = o.user()
-	if o.words.Operation, err = trial.ParseOperation(o.operation); err != nil {
+	o.spec.User = o.user()
+	if o.spec.Operation, err = simulation.ParseOperation(o.operation); err != nil {
 		return nil, blame("operation", err)
 	}
-	input := trial.Input{Words: o.words}
+	input := simulation.Input{Spec: o.spec}
 	if input.Manifests, err = readManifests(cmd, o.files); err != nil {
 		return nil, err
 	}

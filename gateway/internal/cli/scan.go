@@ -12,17 +12,18 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/postern-dev/postern/gateway/internal/admit"
-	"github.com/postern-dev/postern/gateway/internal/cluster"
-	"github.com/postern-dev/postern/gateway/internal/debug"
-	"github.com/postern-dev/postern/gateway/internal/render"
-	"github.com/postern-dev/postern/gateway/internal/roster"
-	"github.com/postern-dev/postern/gateway/internal/scan"
-	"github.com/postern-dev/postern/gateway/internal/trial"
+	"github.com/postern-dev/postern/gateway/internal/admission/cluster"
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	"github.com/postern-dev/postern/gateway/internal/control/store"
+	"github.com/postern-dev/postern/gateway/internal/tools/debug"
+	"github.com/postern-dev/postern/gateway/internal/tools/render"
+	"github.com/postern-dev/postern/gateway/internal/tools/reporting"
+	"github.com/postern-dev/postern/gateway/internal/tools/scan"
+	"github.com/postern-dev/postern/gateway/internal/tools/simulation"
 )
 
 type scanOptions struct {
-	offline
+	offlineFlags
 	caller
 	kubeconfig
 	scan.Scan
@@ -56,7 +57,7 @@ and 2 for an error.`,
 	flags.StringVarP(&o.Namespace, "namespace", "n", "", "scan only this `NAMESPACE` (default: the whole cluster)")
 	o.output = outputFlag(flags, scan.Table, scan.JSON, scan.OpenReports)
 	o.caller.bind(flags)
-	o.offline.bind(flags)
+	o.offlineFlags.bind(flags)
 	o.gateway = gatewayFlag(cmd)
 	o.kubeconfig.bind(flags)
 	return cmd
@@ -75,7 +76,7 @@ func (o *scanOptions) run(cmd *cobra.Command, _ []string) error {
 	if o.Client, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
 		return err
 	}
-	if o.Types, err = trial.Discover(o.Client); err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
+	if o.Types, err = simulation.Discover(o.Client); err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
 		return err
 	}
 	down, _ := discovery.GroupDiscoveryFailedErrorGroups(err)
@@ -87,7 +88,7 @@ func (o *scanOptions) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if o.Deciders, err = trial.Pick(o.Deciders, o.only); err != nil {
+	if o.Deciders, err = pipeline.Pick(o.Deciders, o.only); err != nil {
 		return errors.Join(append(o.gaps, blame("decider", err))...)
 	} else if len(o.Deciders) == 0 {
 		return errors.Join(append(o.gaps, errors.New("the cluster has no Decider: give --deciders"))...)
@@ -113,7 +114,7 @@ func (o *scanOptions) useGateway(ctx context.Context) error {
 		return blame("gateway", err)
 	}
 	context.AfterFunc(ctx, client.Close)
-	o.Reviewer = client
+	o.Simulator = client
 	o.Deciders, err = client.Deciders(ctx)
 	return err
 }
@@ -135,26 +136,25 @@ func (o *scanOptions) useOwnPipeline(ctx context.Context, config *rest.Config) e
 	if err != nil {
 		return err
 	}
-	settings.Cluster = live
-	reviewer, stop := settings.Reviewer(o.Deciders)
+	settings.Cluster, settings.Discover = live, func() ([]simulation.Type, error) { return o.Types, nil }
+	simulator, stop := settings.Simulator(o.Deciders)
 	context.AfterFunc(ctx, stop)
-	reviewer.Discover = func() ([]trial.Type, error) { return o.Types, nil }
-	o.Reviewer = reviewer
+	o.Simulator = simulator
 	return nil
 }
 
 func (o *scanOptions) readClusterDeciders(ctx context.Context, live *cluster.Live) error {
 	ctx, stopFollowing := context.WithCancel(ctx)
 	defer stopFollowing()
-	stored, err := roster.FollowCluster(ctx, live.Dynamic, func([]*admit.Decider, int) {}, slog.New(slog.DiscardHandler))
+	stored, err := store.FollowCluster(ctx, live.Dynamic, func([]*pipeline.Decider, int) {}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
-	for _, member := range stored.Members() {
-		if name := member.Object.GetName(); member.InForce != nil {
-			o.Deciders = append(o.Deciders, member.InForce)
+	for _, d := range stored.List() {
+		if name := d.Object.GetName(); d.InForce != nil {
+			o.Deciders = append(o.Deciders, d.InForce)
 		} else if len(o.only) == 0 || slices.Contains(o.only, name) {
-			o.gaps = append(o.gaps, fmt.Errorf("the Decider %s is invalid: %w", name, member.Refused))
+			o.gaps = append(o.gaps, fmt.Errorf("the Decider %s is invalid: %w", name, d.Refused))
 		}
 	}
 	return nil
@@ -163,12 +163,12 @@ func (o *scanOptions) readClusterDeciders(ctx context.Context, live *cluster.Liv
 func (o *scanOptions) conclude(aside *render.Printer, s *scan.Summary) error {
 	n := s.Effects
 	aside.Linef("Scanned %s: %d deny, %d change, %d error, %d allow, %d exempted or skipped.",
-		render.Count(s.Objects, "object"), n[trial.Deny], n[trial.Change], n[trial.Fail], n[trial.Allow], n[trial.Skip])
+		render.Count(s.Objects, "object"), n[reporting.Deny], n[reporting.Change], n[reporting.Fail], n[reporting.Allow], n[reporting.Skip])
 	for _, name := range s.Idle {
 		aside.Linef("%s was asked about no object: check its rules, selectors, users and sideEffects.", name)
 	}
-	if n[trial.Fail] > 0 {
-		o.gaps = append(o.gaps, errors.New(render.Count(n[trial.Fail], "decision")+" failed"))
+	if n[reporting.Fail] > 0 {
+		o.gaps = append(o.gaps, errors.New(render.Count(n[reporting.Fail], "decision")+" failed"))
 	}
-	return answer(n[trial.Deny]+n[trial.Change] > 0, append(o.gaps, s.Unlisted...)...)
+	return answer(n[reporting.Deny]+n[reporting.Change] > 0, append(o.gaps, s.Unlisted...)...)
 }

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postern-dev/postern/gateway/internal/debug"
-	"github.com/postern-dev/postern/gateway/internal/serve"
+	"github.com/postern-dev/postern/gateway/internal/server"
+	"github.com/postern-dev/postern/gateway/internal/tools/debug"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 func defaultExclusions() []string { return []string{"kube-system", "kube-node-lease"} }
 
 func serveCommand(version string) *cobra.Command {
-	s, logs := &serve.Settings{Version: version, DebugListen: debug.DefaultAddress}, new(logging)
+	s, logs := &server.Settings{Version: version, DebugListen: debug.DefaultAddress}, new(logging)
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the gateway",
@@ -40,7 +40,7 @@ Each flag can also be a variable (--log-level is POSTERN_LOG_LEVEL) or a key in 
 			if err != nil {
 				return err
 			}
-			return serve.Run(cmd.Context(), s, log)
+			return server.Run(cmd.Context(), s, log)
 		},
 	}
 	flags := cmd.Flags()
@@ -70,7 +70,7 @@ Each flag can also be a variable (--log-level is POSTERN_LOG_LEVEL) or a key in 
 }
 
 // debugAddress notes that it was set, whether by a flag, a variable or the file.
-type debugAddress struct{ *serve.Settings }
+type debugAddress struct{ *server.Settings }
 
 func (d debugAddress) String() string { return d.DebugListen }
 func (d debugAddress) Type() string   { return "string" }

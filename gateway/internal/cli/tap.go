@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postern-dev/postern/gateway/internal/debug"
-	"github.com/postern-dev/postern/gateway/internal/render"
-	"github.com/postern-dev/postern/gateway/internal/tap"
+	"github.com/postern-dev/postern/gateway/internal/tools/debug"
+	"github.com/postern-dev/postern/gateway/internal/tools/render"
+	"github.com/postern-dev/postern/gateway/internal/tools/tap"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 

@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postern-dev/postern/gateway/internal/admit"
-	"github.com/postern-dev/postern/gateway/internal/render"
-	"github.com/postern-dev/postern/gateway/internal/suite"
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	"github.com/postern-dev/postern/gateway/internal/tools/render"
+	"github.com/postern-dev/postern/gateway/internal/tools/suite"
 )
 
 type testOptions struct {
-	offline
+	offlineFlags
 	junit   string
 	verbose bool
 }
@@ -42,7 +42,7 @@ The exit status is 0 if every case passes, 1 if one fails, and 2 if a suite is w
 
 func (o *testOptions) run(cmd *cobra.Command, paths []string) error {
 	var suites []*suite.Suite
-	var deciders []*admit.Decider
+	var deciders []*pipeline.Decider
 	for _, path := range paths {
 		loaded, err := suite.Load(path)
 		if err != nil {

@@ -37,9 +37,9 @@ class CertificateDir:
                 files = [(self._folder / name).read_bytes() for name in ("tls.crt", "tls.key", "ca.crt")]
                 if files == self._loaded:
                     return None
-                trial = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-                trial.load_cert_chain(self._folder / "tls.crt", self._folder / "tls.key", password="")
-                trial.load_verify_locations(self._folder / "ca.crt")
+                probe = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+                probe.load_cert_chain(self._folder / "tls.crt", self._folder / "tls.key", password="")
+                probe.load_verify_locations(self._folder / "ca.crt")
             except OSError as error:
                 if self._problem != str(error):
                     self._problem = str(error)

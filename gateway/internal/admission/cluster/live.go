@@ -1,0 +1,108 @@
+// Package cluster finds what a review refers to: parents, namespaces and the
+// endpoints of deciders, on an API server.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/semaphore"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	"github.com/postern-dev/postern/gateway/internal/admission/watch"
+	"github.com/postern-dev/postern/internal/jsondoc"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+// maxLookups bounds the reads in flight. It stands in for client-go's rate limit,
+// behind which a mass drain would queue until every caller had timed out.
+const maxLookups = 64
+
+// Live reads from an API server. It caches namespaces and nothing else.
+type Live struct {
+	// Dynamic is a client without a rate limit.
+	Dynamic    dynamic.Interface
+	raw        rest.Interface
+	lookups    *semaphore.Weighted
+	namespaces *watch.Store[pb.NamespaceInfo]
+}
+
+// NewLive follows the cluster's namespaces until the context ends.
+func NewLive(ctx context.Context, config *rest.Config) (*Live, error) {
+	config = dynamic.ConfigFor(config)
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	config.AcceptContentTypes = "application/json"
+	raw, err := rest.UnversionedRESTClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	l := &Live{Dynamic: dynamic.New(raw), raw: raw, lookups: semaphore.NewWeighted(maxLookups)}
+	l.namespaces = watch.Start(ctx, l.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")), metav1.ListOptions{}, describeNamespace, nil)
+	return l, nil
+}
+
+func describeNamespace(namespace *unstructured.Unstructured) (*pb.NamespaceInfo, error) {
+	namespace.SetManagedFields(nil)
+	object, err := jsondoc.From(namespace.Object)
+	return pipeline.DescribeNamespace(namespace.GetName(), object), err
+}
+
+// CachedNamespace implements pipeline.Cluster.
+func (l *Live) CachedNamespace(name string) *pb.NamespaceInfo { return l.namespaces.Get(name) }
+
+// Get implements pipeline.Cluster.
+func (l *Live) Get(ctx context.Context, resource *pb.Resource, namespace, name string) (*jsondoc.Node, error) {
+	path, err := objectPath(resource, namespace, name)
+	if err != nil {
+		return nil, err
+	}
+	if l.lookups.Acquire(ctx, 1) != nil {
+		return nil, errors.New("too many lookups are waiting for the API server")
+	}
+	defer l.lookups.Release(1)
+	result := l.raw.Get().AbsPath(path...).Do(ctx)
+	if err := result.Error(); isGone(err, name) {
+		return nil, pipeline.ErrGone
+	} else if err != nil {
+		return nil, err
+	}
+	body, _ := result.Raw()
+	object := jsondoc.Trust(strings.ToValidUTF8(string(body), "\uFFFD"))
+	if jsondoc.Validate(body, jsondoc.Lenient()) != nil || object.Kind() != jsondoc.Object {
+		return nil, errors.New("the API server's answer is not a JSON object")
+	}
+	return object, nil
+}
+
+// objectPath lets no part of a review, which may be forged, lead to another path.
+func objectPath(resource *pb.Resource, namespace, name string) ([]string, error) {
+	path := []string{"api", resource.GetVersion()}
+	if resource.GetGroup() != "" {
+		path = []string{"apis", resource.GetGroup(), resource.GetVersion()}
+	}
+	if namespace != "" {
+		path = append(path, "namespaces", namespace)
+	}
+	path = append(path, resource.GetResource(), name)
+	if i := slices.IndexFunc(path, func(step string) bool { return step == "" || rest.IsValidPathSegmentName(step) != nil }); i >= 0 {
+		return nil, fmt.Errorf("%q cannot be part of an object's address", path[i])
+	}
+	return path, nil
+}
+
+// isGone tells the API server's word on this object from the 404 of a proxy or of a
+// resource that is not served. On a 404, kubectl drain takes a Pod for evicted.
+func isGone(err error, name string) bool {
+	var status *apierrors.StatusError
+	return errors.As(err, &status) && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
+		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
+}

@@ -1,0 +1,72 @@
+// Package admission plugs the edges into the pipeline. The gateway and every offline
+// command get theirs here, so they cannot drift apart. The packages below this one are
+// the request path.
+package admission
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/postern-dev/postern/decider"
+	"github.com/postern-dev/postern/decider/stock"
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	"github.com/postern-dev/postern/gateway/internal/admission/remote"
+)
+
+// Options are the edges.
+type Options struct {
+	Pipeline pipeline.Options
+	// Deciders says how to reach them. Without a StockAddress, the stock deciders run in
+	// this process.
+	Deciders remote.Options
+	// Wrap, if set, goes around each decider's client.
+	Wrap func(pipeline.Caller) pipeline.Caller
+	Log  *slog.Logger
+}
+
+// Engine is a pipeline and its connections to deciders.
+type Engine struct {
+	Pipeline *pipeline.Pipeline
+	Pool     *remote.Pool
+
+	wrap      func(pipeline.Caller) pipeline.Caller
+	stopStock func()
+}
+
+// New returns an Engine, which must be closed.
+func New(options Options) *Engine {
+	// Still over gRPC, so that they behave just as in a sidecar.
+	inProcess := bufconn.Listen(256 << 10)
+	ctx, stop := context.WithCancel(context.Background())
+	if options.Deciders.StockAddress == "" {
+		go func() {
+			if err := decider.Serve(ctx, inProcess, stock.Handlers(), decider.WithLogger(options.Log)); err != nil {
+				options.Log.Error("the stock deciders stopped", "error", err)
+			}
+		}()
+	}
+	return &Engine{Pipeline: pipeline.New(options.Pipeline), Pool: remote.NewPool(options.Deciders, inProcess.DialContext), wrap: options.Wrap, stopStock: stop}
+}
+
+// Connect gives a Caller to each of these deciders that has none, sorts them into
+// pipeline.Order, and lets go of the connections that they do not need.
+func (e *Engine) Connect(deciders []*pipeline.Decider) {
+	for _, d := range deciders {
+		if d.Caller == nil {
+			if d.Caller = e.Pool.Client(&d.Spec); e.wrap != nil {
+				d.Caller = e.wrap(d.Caller)
+			}
+		}
+	}
+	slices.SortFunc(deciders, pipeline.Order)
+	e.Pool.Keep(deciders)
+}
+
+// Close ends all connections.
+func (e *Engine) Close() {
+	e.Pool.Close()
+	e.stopStock()
+}

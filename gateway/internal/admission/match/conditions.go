@@ -1,0 +1,49 @@
+package match
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/internal/expression"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+// Conditions are a Decider's matchConditions, compiled.
+type Conditions struct {
+	written  []v1alpha1.MatchCondition
+	compiled []*expression.Condition
+	// Portable is set if an API server could evaluate them all.
+	Portable bool
+}
+
+func compileConditions(written []v1alpha1.MatchCondition) (*Conditions, error) {
+	if len(written) == 0 {
+		return nil, nil
+	}
+	c := &Conditions{written: written}
+	for i, condition := range written {
+		compiled, err := expression.CompileCondition(condition.Expression)
+		if err != nil {
+			return nil, fmt.Errorf("spec.matchConditions[%d].expression: %w", i, err)
+		}
+		c.compiled = append(c.compiled, compiled)
+	}
+	c.Portable = !slices.ContainsFunc(c.compiled, func(condition *expression.Condition) bool { return !condition.Portable() })
+	return c, nil
+}
+
+// Unmet returns the name of a false condition, or "" if the request matches. So
+// does one that is too large to evaluate: padding must not hide it from a decider.
+func (c *Conditions) Unmet(ctx context.Context, request *pb.DecisionRequest) (string, error) {
+	i, err := expression.Match(ctx, c.compiled, request)
+	switch {
+	case i < 0 || errors.Is(err, expression.ErrTooCostly):
+		return "", nil
+	case err != nil:
+		return "", fmt.Errorf("match condition %q: %w", c.written[i].Name, err)
+	}
+	return c.written[i].Name, nil
+}

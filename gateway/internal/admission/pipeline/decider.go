@@ -1,0 +1,107 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/admission/match"
+	"github.com/postern-dev/postern/gateway/internal/admission/subresource"
+	"github.com/postern-dev/postern/internal/jsondoc"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+// Decider is a valid manifest, compiled and connected.
+type Decider struct {
+	Name          string
+	Spec          v1alpha1.DeciderSpec // with its defaults filled in
+	Params        string
+	Timeout       time.Duration
+	Reads, Writes []jsondoc.Path // nil for everything
+	Matcher       *match.Matcher
+	Caller        Caller
+}
+
+// Order compares deciders by when they run.
+func Order(a, b *Decider) int {
+	return cmp.Or(cmp.Compare(a.Spec.Priority, b.Spec.Priority), cmp.Compare(a.Name, b.Name))
+}
+
+// Pick returns the deciders with these names, or all if there is no name.
+func Pick(deciders []*Decider, names []string) ([]*Decider, error) {
+	if len(names) == 0 {
+		return deciders, nil
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(deciders, func(d *Decider) bool { return d.Name == name }) {
+			return nil, fmt.Errorf("there is no Decider named %q", name)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(deciders), func(d *Decider) bool { return !slices.Contains(names, d.Name) }), nil
+}
+
+// Enforces reports whether the decider's verdicts take effect.
+func (d *Decider) Enforces() bool { return d.Spec.Mode == v1alpha1.Enforce }
+
+// FailsClosed reports whether the decider's failure refuses a request.
+func (d *Decider) FailsClosed() bool { return d.Enforces() && d.Spec.FailurePolicy == v1alpha1.Fail }
+
+// ProtoPhase returns the decider's phase as the protocol names it.
+func (d *Decider) ProtoPhase() pb.Phase {
+	if d.Spec.Phase == v1alpha1.Mutate {
+		return pb.Phase_PHASE_MUTATE
+	}
+	return pb.Phase_PHASE_VALIDATE
+}
+
+// Binding binds a decider to a webhook. A mutator may be bound to one webhook for its
+// rules on subresources, and to a later one for its projections.
+type Binding struct {
+	*Decider
+	Direct, Projected bool
+	// Class, if set, is the only one whose requests the binding is for.
+	Class subresource.Class
+}
+
+// Takes reports whether the binding is for requests that come by a route.
+func (b Binding) Takes(route *match.Route) bool {
+	return (b.Class == "" || b.Class == route.Class) && (route.Projected && b.Projected || !route.Projected && b.Direct)
+}
+
+// Bind gives each decider of a phase a binding for all of its routes.
+func Bind(deciders []*Decider, phase v1alpha1.Phase) []Binding {
+	var bindings []Binding
+	for _, d := range deciders {
+		if d.Spec.Phase == phase {
+			bindings = append(bindings, Binding{Decider: d, Direct: true, Projected: true})
+		}
+	}
+	return bindings
+}
+
+// Caller reaches a decider. It returns by the context's deadline.
+type Caller interface {
+	Decide(context.Context, *pb.DecisionRequest) (*pb.DecisionResponse, error)
+}
+
+// Errors from a Caller that are more than a failure.
+var (
+	// ErrTooLarge is a denial, or padding would be a way past a fail-open decider.
+	ErrTooLarge = errors.New("the request is too large for the decider")
+	// ErrNoEndpoints does not block what the decider needs in order to start.
+	ErrNoEndpoints = errors.New("its Service has no ready endpoint")
+)
+
+// PrivateError has a part that may quote an object. The client, whose object it
+// is, gets that part; logs do not.
+type PrivateError struct {
+	Public error
+	Detail string
+}
+
+func (e *PrivateError) Error() string { return e.Public.Error() }
+func (e *PrivateError) Unwrap() error { return e.Public }

@@ -1,0 +1,128 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/postern-dev/postern/gateway/internal/admission/match"
+	"github.com/postern-dev/postern/internal/jsondoc"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+// Cluster holds the objects that a request refers to.
+type Cluster interface {
+	// Get reads an object as it is stored now.
+	Get(ctx context.Context, resource *pb.Resource, namespace, name string) (*jsondoc.Node, error)
+	// CachedNamespace returns a namespace as it was a moment ago, or nil.
+	CachedNamespace(name string) *pb.NamespaceInfo
+}
+
+// ErrGone is a Cluster's word that an object certainly does not exist.
+var ErrGone = errors.New("not found")
+
+// IgnoreGone turns the answer for an object that is gone into a nil one.
+func IgnoreGone(object *jsondoc.Node, err error) (*jsondoc.Node, error) {
+	if errors.Is(err, ErrGone) {
+		return nil, nil
+	}
+	return object, err
+}
+
+// errReplaced means that the parent is not the object that the client had in mind.
+var errReplaced = errors.New("has been replaced: its UID is not the one that the request requires")
+
+// lookups keeps what one request has read, so that its deciders share each read.
+type lookups struct {
+	parent, definition, liveNamespace lookup
+	cachedNamespace                   *pb.NamespaceInfo
+}
+
+type lookup struct {
+	done   bool
+	object *jsondoc.Node
+	err    error
+}
+
+// get reads an object once, within half of the time left: the deciders need the rest.
+func (r *evaluation) get(ctx context.Context, l *lookup, resource *pb.Resource, namespace, name string) (*jsondoc.Node, error) {
+	if l.done {
+		return l.object, l.err
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	l.done = true
+	l.object, l.err = r.edges.Cluster.Get(ctx, resource, namespace, name)
+	return l.object, l.err
+}
+
+// storedParent returns the object that the subresource belongs to, if there is one.
+func (r *evaluation) storedParent(ctx context.Context) (*jsondoc.Node, error) {
+	if r.Subresource == "" {
+		return nil, nil
+	}
+	if r.sub.CarriesParent() {
+		return r.OldObject, nil
+	}
+	namespace := r.Namespace
+	if r.target.IsNamespace() {
+		namespace = ""
+	}
+	parent, err := r.get(ctx, &r.parent, r.Resource, namespace, r.Name)
+	if errors.Is(err, ErrGone) {
+		return nil, fmt.Errorf("%s %q %w", r.Resource.GetResource(), r.Name, ErrGone)
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the parent: %w", err)
+	}
+	required, actual := r.sub.RequiredUID(r.Object), parent.Get("metadata", "uid").Text()
+	if required != "" && actual != "" && required != actual {
+		return nil, fmt.Errorf("%s %q %w", r.Resource.GetResource(), r.Name, errReplaced)
+	}
+	return parent, nil
+}
+
+// namespaceInfo returns the request's namespace, or nil if it has none.
+func (r *evaluation) namespaceInfo(ctx context.Context, matcher *match.Matcher) (*pb.NamespaceInfo, error) {
+	if r.target.IsNamespace() {
+		// Like the API server: the new labels of a Namespace being written, else the stored.
+		if r.Object != nil && r.Subresource == "" || r.OldObject == nil {
+			return DescribeNamespace(r.Name, r.Object), nil
+		}
+		return DescribeNamespace(r.Name, r.OldObject), nil
+	}
+	if r.Namespace == "" {
+		return nil, nil
+	}
+	if r.cachedNamespace == nil {
+		r.cachedNamespace = r.edges.Cluster.CachedNamespace(r.Namespace)
+	}
+	if r.cachedNamespace != nil && (!r.Filtered || matcher.Namespace(r.cachedNamespace)) {
+		return r.cachedNamespace, nil
+	}
+	namespace, err := IgnoreGone(r.get(ctx, &r.liveNamespace, &pb.Resource{Version: "v1", Resource: "namespaces"}, "", r.Namespace))
+	if err != nil {
+		return nil, fmt.Errorf("reading the namespace: %w", err)
+	}
+	return DescribeNamespace(r.Namespace, namespace), nil
+}
+
+// DescribeNamespace sums up a Namespace. A nil one has only its name label.
+func DescribeNamespace(name string, namespace *jsondoc.Node) *pb.NamespaceInfo {
+	metadata := namespace.Get("metadata")
+	info := &pb.NamespaceInfo{
+		Labels:      map[string]string{},
+		Annotations: metadata.Get("annotations").StringMap(),
+		Terminating: metadata.Get("deletionTimestamp").Exists(),
+	}
+	for key, value := range metadata.Get("labels").Members() {
+		info.Labels[key] = value.Text()
+	}
+	if name != "" {
+		info.Labels["kubernetes.io/metadata.name"] = name
+	}
+	return info
+}

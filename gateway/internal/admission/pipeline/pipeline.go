@@ -1,0 +1,189 @@
+// Package pipeline is the pipeline: a request goes in, an outcome comes out.
+//
+//	match ▶ resolve parent ▶ project ▶ call ▶ merge
+//
+// It knows no transport. The webhook, the debug service and the offline commands
+// all run it, with their own Cluster and Callers.
+package pipeline
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/admission/match"
+	"github.com/postern-dev/postern/internal/jsondoc"
+)
+
+// Options are a Pipeline's edges.
+type Options struct {
+	Cluster Cluster
+	// Excluded lists the namespaces in which no decider runs.
+	Excluded []string
+	// Observe, if set, sees each Result, maybe after the request was answered. It
+	// must be quick, and leave the request's objects alone.
+	Observe func(*Request, *Result)
+	// Backlog, if set, runs Audit deciders after the answer. Otherwise they run
+	// before it.
+	Backlog *Backlog
+}
+
+// Pipeline admits requests. It is safe for concurrent use.
+type Pipeline struct{ options Options }
+
+// New returns a Pipeline.
+func New(options Options) *Pipeline { return &Pipeline{options} }
+
+// Simulating returns the pipeline for requests that are no traffic, and that refer to
+// another cluster. Nobody observes it, and it waits for its Audit deciders.
+func (p *Pipeline) Simulating(cluster Cluster) *Pipeline {
+	return New(Options{Cluster: cluster, Excluded: p.options.Excluded})
+}
+
+// evaluation is the state of one request in one phase.
+type evaluation struct {
+	edges   *Options
+	Request // Object is kept as the mutators so far have left it
+	lookups
+	target   *match.Target
+	excluded bool
+	labels   []labels.Set // what object selectors look at
+	views    []*view
+	results  []*Result
+	audits   []audit
+}
+
+// candidate is a decider whose rules match.
+type candidate struct {
+	*Decider
+	projected bool
+}
+
+// Admit runs those of a phase's deciders that want a request. The bindings are in
+// Order. The only error is a request that makes no sense.
+func (p *Pipeline) Admit(ctx context.Context, received *Request, phase v1alpha1.Phase, bindings []Binding) (*Outcome, error) {
+	request, err := received.normalized()
+	if err != nil {
+		return nil, err
+	}
+	r := &evaluation{edges: &p.options, Request: request, target: request.target(), excluded: slices.Contains(p.options.Excluded, request.Namespace)}
+	if phase == v1alpha1.Mutate {
+		r.mutate(ctx, r.candidates(bindings))
+	} else {
+		r.validate(ctx, r.candidates(bindings))
+	}
+	inBackground := r.edges.Backlog != nil && len(r.audits) > 0
+	if !inBackground {
+		r.runAudits(ctx)
+	}
+	outcome := r.outcome()
+	outcome.Object = received.Object
+	if r.Object != request.Object && outcome.Refusal == nil {
+		outcome.setPatch(received.Object, request.Object, r.Object)
+	}
+	r.report()
+	if inBackground {
+		r.edges.Backlog.add(ctx, r)
+	}
+	return outcome, nil
+}
+
+// candidates returns the deciders whose rules match: those on the subresource,
+// then those on its parent.
+func (r *evaluation) candidates(bindings []Binding) iter.Seq[candidate] {
+	return func(yield func(candidate) bool) {
+		var projected []candidate
+		for _, binding := range bindings {
+			if route := r.routeTo(binding); route != nil && route.Projected {
+				projected = append(projected, candidate{binding.Decider, true})
+			} else if route != nil && !yield(candidate{binding.Decider, false}) {
+				return
+			}
+		}
+		slices.Values(projected)(yield)
+	}
+}
+
+func (r *evaluation) routeTo(binding Binding) *match.Route {
+	switch route := binding.Matcher.Route(r.target); {
+	case route == nil:
+		r.explain(binding.Decider, "no rule matches")
+	case r.excluded:
+		r.explain(binding.Decider, "the namespace is excluded")
+	case !match.User(binding.Spec.Users, binding.Spec.Groups, r.User):
+		r.explain(binding.Decider, "the caller is not in users or groups")
+	case binding.Takes(route):
+		return route
+	}
+	return nil
+}
+
+// mutate runs mutators in turn, each on the previous one's result.
+func (r *evaluation) mutate(ctx context.Context, candidates iter.Seq[candidate]) {
+	type pass struct {
+		candidate
+		left *jsondoc.Node
+	}
+	var reinvocable []pass
+	for c := range candidates {
+		if r.mutateOnce(ctx, c) && c.Spec.ReinvocationPolicy == v1alpha1.IfNeeded {
+			reinvocable = append(reinvocable, pass{c, r.Object})
+		}
+	}
+	afterFirstPass := r.Object
+	for _, first := range reinvocable {
+		if first.left != afterFirstPass {
+			r.mutateOnce(ctx, first.candidate)
+		}
+	}
+}
+
+// mutateOnce reports whether the mutator was called and let the request pass.
+func (r *evaluation) mutateOnce(ctx context.Context, c candidate) bool {
+	call := r.prepare(ctx, c)
+	if call == nil {
+		return false
+	}
+	call.run(ctx)
+	r.judge(call)
+	return call.Status == Allowed || call.Status == Patched
+}
+
+func (r *evaluation) validate(ctx context.Context, candidates iter.Seq[candidate]) {
+	var calls []*call
+	for c := range candidates {
+		if call := r.prepare(ctx, c); call != nil {
+			calls = append(calls, call)
+		}
+	}
+	r.runTogether(ctx, calls)
+}
+
+// runTogether makes calls that cannot change the object, all at once.
+func (r *evaluation) runTogether(ctx context.Context, calls []*call) {
+	if len(calls) == 0 {
+		return
+	}
+	var others sync.WaitGroup
+	for _, call := range calls[1:] {
+		others.Go(func() { call.run(ctx) })
+	}
+	calls[0].run(ctx)
+	others.Wait()
+	for _, call := range calls {
+		r.judge(call)
+	}
+}
+
+func (r *evaluation) report() {
+	if r.edges.Observe == nil {
+		return
+	}
+	for _, result := range r.results {
+		r.edges.Observe(&r.Request, result)
+	}
+}

@@ -1,0 +1,78 @@
+package pipeline
+
+import (
+	"fmt"
+
+	"github.com/postern-dev/postern/gateway/internal/admission/match"
+	"github.com/postern-dev/postern/gateway/internal/admission/subresource"
+	"github.com/postern-dev/postern/internal/jsondoc"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+// Request is a request for admission, as the API server puts it.
+type Request struct {
+	UID         string
+	Operation   pb.Operation
+	Resource    *pb.Resource
+	Subresource string
+	Kind        *pb.Kind
+	Requested   *pb.Requested
+	Namespace   string
+	Name        string
+	User        *pb.User
+	DryRun      bool
+	// Object and OldObject are nil when the operation has none.
+	Object, OldObject *jsondoc.Node
+	Options           string
+	TraceContext      map[string]string
+
+	// Explain adds a Result for each decider that was not called.
+	Explain bool
+	// Filtered says that the API server has matched the namespace selectors, so a
+	// mismatch here suggests stale labels.
+	Filtered bool
+
+	sub *subresource.Subresource // set by normalized
+}
+
+// normalized irons out the ways in which equal requests arrive unequal.
+func (r Request) normalized() (Request, error) {
+	if name := r.Object.Get("metadata", "name").Text(); name != "" && r.Subresource == "" {
+		r.Name = name // a mutator may have renamed a new object
+	}
+	if r.Name == "" {
+		r.Name = r.OldObject.Get("metadata", "name").Text() // a collection's DELETE
+	}
+	r.Resource, r.Subresource = subresource.Resolve(r.Resource, r.Subresource)
+	r.sub = subresource.Find(r.Resource, r.Subresource)
+	if r.is("", "namespaces") {
+		r.Namespace = r.Name
+	}
+	r.Name = r.sub.ParentName(r.Name)
+	flag, _ := r.sub.DryRun(r.Object)
+	r.DryRun = r.DryRun || flag.Len() > 0
+
+	var err error
+	if r.Object, err = r.sub.Normalize(r.Object); err == nil {
+		r.OldObject, err = r.sub.Normalize(r.OldObject)
+	}
+	if err != nil {
+		return r, fmt.Errorf("the object is not a %s: %w", r.sub.Kind.Kind, err)
+	}
+	return r, nil
+}
+
+func (r *Request) target() *match.Target {
+	t := match.NewTarget(r.Operation, r.Resource, r.Subresource, r.Namespace)
+	t.ChangesMetadata = t.Class == subresource.StatusClass && match.ChangesMetadata(r.OldObject, r.Object)
+	return t
+}
+
+func (r *Request) is(group, resource string) bool {
+	return r.Resource.GetResource() == resource && r.Resource.GetGroup() == group
+}
+
+// Describe names the resource as kubectl does, such as deployments.apps/scale.
+func (r *Request) Describe() string {
+	return joinPresent("/", joinPresent(".", r.Resource.GetResource(), r.Resource.GetGroup()), r.Subresource)
+}

@@ -1,0 +1,129 @@
+package webhook
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/valyala/fasthttp"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/postern-dev/postern/gateway/internal/admission/admissionreview"
+)
+
+// Reviews in flight are bounded by weight, and take about four times that in memory.
+const (
+	smallReview = 512 << 10
+	smallBudget = 32 << 20
+	largeBudget = 64 << 20
+	// minimumWeight stands for what a review holds beside its body.
+	minimumWeight = 8 << 10
+	// valueWeight is what a JSON value may come to beyond its text, once looked at.
+	valueWeight = 32
+	// trustedBytes are read before the limiter is asked, so that slow senders cannot keep
+	// out the usual review.
+	trustedBytes = 16 << 10
+	// envelopeBytes hold a review's uid and resource, which come first.
+	envelopeBytes = 4 << 10
+)
+
+// limiter lets small reviews in apart, so that they are answered however many large ones wait.
+type limiter struct{ small, large *semaphore.Weighted }
+
+func newLimiter() limiter {
+	return limiter{semaphore.NewWeighted(smallBudget), semaphore.NewWeighted(largeBudget)}
+}
+
+// take sheds a small review at once if its budget is spent. A large one may wait.
+func (l limiter) take(ctx context.Context, size int) (release func(), err error) {
+	part, weight := l.small, int64(min(size, largeBudget))
+	if weight > smallReview {
+		part = l.large
+	}
+	if !part.TryAcquire(weight) && (part == l.small || part.Acquire(ctx, weight) != nil) {
+		return nil, &rejection{http.StatusServiceUnavailable, "the gateway is overloaded"}
+	}
+	return func() { part.Release(weight) }, nil
+}
+
+// bodies reads reviews within bounded memory.
+type bodies struct {
+	arriving, decoded limiter
+	buffers           sync.Pool
+}
+
+func newBodies() *bodies {
+	return &bodies{arriving: newLimiter(), decoded: newLimiter(), buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}}
+}
+
+// read decodes a review. Unless it fails, that counts against the budget until release is called.
+func (b *bodies) read(ctx context.Context, call *fasthttp.RequestCtx) (_ *admissionreview.Review, release func(), err error) {
+	buffer := b.buffers.Get().(*bytes.Buffer)
+	defer b.recycle(buffer)
+	size := call.Request.Header.ContentLength() // negative if unknown
+	if size > admissionreview.MaxSize {
+		err := readUpTo(envelopeBytes, buffer, call)
+		return nil, nil, cmp.Or(err, error(admissionreview.TooLarge(buffer.Bytes())))
+	}
+	if err := readUpTo(trustedBytes, buffer, call); err != nil {
+		return nil, nil, err
+	}
+	if buffer.Len() == trustedBytes {
+		arrived, err := b.arriving.take(ctx, cmp.Or(max(size, 0), admissionreview.MaxSize))
+		if err != nil {
+			return nil, nil, err
+		}
+		defer arrived()
+		if err := readRest(size, buffer, call); err != nil {
+			return nil, nil, err
+		}
+	}
+	if buffer.Len() < size {
+		return nil, nil, errors.New("the body is shorter than its Content-Length")
+	}
+	weight := buffer.Len() + valueWeight*bytes.Count(buffer.Bytes(), []byte(","))
+	if release, err = b.decoded.take(ctx, max(weight, minimumWeight)); err != nil {
+		return nil, nil, err
+	}
+	decoded, err := admissionreview.Decode(buffer.Bytes())
+	if err != nil {
+		release()
+		return nil, nil, err
+	}
+	return decoded, release, nil
+}
+
+func readRest(size int, buffer *bytes.Buffer, call *fasthttp.RequestCtx) error {
+	buffer.Grow(max(size-buffer.Len(), 0) + bytes.MinRead)
+	// Anew, because the wait at the limiter was not the sender's doing.
+	err := errors.Join(call.Conn().SetReadDeadline(time.Now().Add(readTimeout)), readUpTo(admissionreview.MaxSize+1, buffer, call))
+	if err == nil && buffer.Len() > admissionreview.MaxSize {
+		return admissionreview.TooLarge(buffer.Bytes()[:envelopeBytes])
+	}
+	return err
+}
+
+func readUpTo(total int, buffer *bytes.Buffer, call *fasthttp.RequestCtx) error {
+	body := call.RequestBodyStream()
+	if body == nil {
+		return errors.New("the body is empty")
+	}
+	if _, err := buffer.ReadFrom(io.LimitReader(body, int64(total-buffer.Len()))); err != nil {
+		return fmt.Errorf("reading the body: %w", err)
+	}
+	return nil
+}
+
+func (b *bodies) recycle(buffer *bytes.Buffer) {
+	const largestKept = 4 << 20
+	if buffer.Cap() <= largestKept {
+		buffer.Reset()
+		b.buffers.Put(buffer)
+	}
+}

@@ -1,0 +1,109 @@
+package webhook
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/admission/match"
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	"github.com/postern-dev/postern/gateway/internal/admission/subresource"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+// IDLength is how many hexadecimal digits name a registered webhook.
+const IDLength = 12
+
+// PathOf returns the path of a registered webhook. Without an id, it is the one that runs
+// every decider of the phase, for hand-written configurations.
+func PathOf(phase v1alpha1.Phase, id string) string {
+	return strings.TrimSuffix("/"+strings.ToLower(string(phase))+"/"+id, "/")
+}
+
+// mayBeRegistered reports whether a path has the form that PathOf gives.
+func mayBeRegistered(path string) bool {
+	_, id, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
+	return (path == PathOf(v1alpha1.Mutate, id) || path == PathOf(v1alpha1.Validate, id)) &&
+		(id == "" || len(id) == IDLength && strings.Trim(id, "0123456789abcdef") == "")
+}
+
+// Path is who runs for the requests that come in on one path.
+type Path struct {
+	Phase    v1alpha1.Phase
+	Bindings []pipeline.Binding
+	// Registered is false for the paths that hand-written configurations call.
+	Registered bool
+
+	byResource map[string][]pipeline.Binding
+}
+
+// For returns the bindings that may have a rule on a resource, so that deciders on other
+// resources cost a request nothing.
+func (p *Path) For(resource *pb.Resource) []pipeline.Binding {
+	if parent, _ := subresource.Resolve(resource, ""); parent != resource {
+		return p.Bindings
+	}
+	if bindings, named := p.byResource[resource.GetResource()]; named {
+		return bindings
+	}
+	return p.byResource[match.Any]
+}
+
+func (p *Path) index() {
+	p.byResource = map[string][]pipeline.Binding{match.Any: nil}
+	for _, binding := range p.Bindings {
+		for _, route := range binding.Matcher.Routes {
+			p.byResource[route.Resource] = nil
+		}
+	}
+	for resource := range p.byResource {
+		for _, binding := range p.Bindings {
+			if slices.ContainsFunc(binding.Matcher.Routes, func(route match.Route) bool { return route.Resource == resource || route.Resource == match.Any }) {
+				p.byResource[resource] = append(p.byResource[resource], binding)
+			}
+		}
+	}
+}
+
+// Paths are those that the gateway answers.
+type Paths struct{ current atomic.Pointer[pathSet] }
+
+type pathSet struct {
+	paths    map[string]*Path
+	replaced chan struct{}
+}
+
+// NewPaths returns Paths that have none yet.
+func NewPaths() *Paths {
+	p := new(Paths)
+	p.current.Store(&pathSet{replaced: make(chan struct{})})
+	return p
+}
+
+// Set replaces all paths, and takes them over.
+func (p *Paths) Set(paths map[string]*Path) {
+	for _, path := range paths {
+		path.index()
+	}
+	close(p.current.Swap(&pathSet{paths, make(chan struct{})}).replaced)
+}
+
+// Find returns a path, or nil.
+func (p *Paths) Find(path string) *Path { return p.current.Load().paths[path] }
+
+// Await is Find for a path that another replica may have registered a moment ago.
+func (p *Paths) Await(ctx context.Context, path string) *Path {
+	for {
+		set := p.current.Load()
+		if found := set.paths[path]; found != nil {
+			return found
+		}
+		select {
+		case <-set.replaced:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}

@@ -1,0 +1,169 @@
+package manifest
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	kubejson "sigs.k8s.io/json"
+
+	"github.com/postern-dev/postern/decider/stock"
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/admission/match"
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	"github.com/postern-dev/postern/internal/jsondoc"
+)
+
+const (
+	defaultTimeout     = "2s"
+	defaultServicePort = 9443
+)
+
+// Deciders compiles documents that must all be valid Deciders. The error lists
+// every fault. The deciders have no Caller yet.
+func Deciders(documents []Document) ([]*pipeline.Decider, error) {
+	var deciders []*pipeline.Decider
+	var faults []error
+	sources := map[string]string{}
+	for _, document := range documents {
+		d, err := Decider(document.Object)
+		if err == nil && sources[d.Name] != "" {
+			err = fmt.Errorf("metadata.name: duplicate name %q, also in %s", d.Name, sources[d.Name])
+		}
+		if err != nil {
+			faults = append(faults, fmt.Errorf("%s: %w", document.Source, err))
+			continue
+		}
+		sources[d.Name], deciders = document.Source, append(deciders, d)
+	}
+	if faults != nil {
+		return nil, errors.Join(faults...)
+	}
+	return deciders, nil
+}
+
+// Decider compiles one manifest. The decider has no Caller yet.
+func Decider(object *jsondoc.Node) (*pipeline.Decider, error) {
+	if version, kind := object.Get("apiVersion").Text(), object.Get("kind").Text(); version != v1alpha1.APIVersion || kind != v1alpha1.Kind {
+		return nil, fmt.Errorf("apiVersion and kind are %q and %q, not %s and %s", version, kind, v1alpha1.APIVersion, v1alpha1.Kind)
+	}
+	var manifest v1alpha1.Decider
+	if err := cmp.Or(checkFormats(object), DecodeStrictly(object, &manifest)); err != nil {
+		return nil, err
+	}
+	setDefaults(&manifest.Spec)
+	if faults := validate(&manifest); len(faults) > 0 {
+		return nil, faults.ToAggregate()
+	}
+	return compile(manifest.Name, manifest.Spec)
+}
+
+// DecodeStrictly decodes as Kubernetes does, refusing unknown and duplicate fields.
+func DecodeStrictly(object *jsondoc.Node, into any) error {
+	unknown, err := kubejson.UnmarshalStrict([]byte(object.JSON()), into)
+	if mistyped := new(json.UnmarshalTypeError); errors.As(err, &mistyped) {
+		return fmt.Errorf("%s: expected %s, found %s", mistyped.Field, describeType(mistyped.Type), mistyped.Value)
+	}
+	return errors.Join(append(unknown, err)...)
+}
+
+func describeType(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.String:
+		return "a string (quote it)"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Map, reflect.Struct:
+		return "an object"
+	}
+	return "a whole number"
+}
+
+// checkFormats names the field, which the decoder's errors for these do not.
+func checkFormats(object *jsondoc.Node) error {
+	if _, err := base64.StdEncoding.DecodeString(object.Get("spec", "endpoint", "tls", "caBundle").Text()); err != nil {
+		return field.Invalid(field.NewPath("spec", "endpoint", "tls", "caBundle"), field.OmitValueType{}, "must be PEM certificates in base64")
+	}
+	for i, exemption := range object.Get("spec", "exemptions").Items() {
+		expires := exemption.Get("expires")
+		if _, err := time.Parse(time.RFC3339, expires.Text()); expires.Exists() && err != nil {
+			return field.Invalid(field.NewPath("spec", "exemptions").Index(i).Child("expires"), expires.Text(), "must be a time with its zone, such as 2030-01-31T00:00:00Z")
+		}
+	}
+	return nil
+}
+
+func setDefaults(spec *v1alpha1.DeciderSpec) {
+	spec.Phase = cmp.Or(spec.Phase, v1alpha1.Validate)
+	spec.Mode = cmp.Or(spec.Mode, v1alpha1.Enforce)
+	spec.FailurePolicy = cmp.Or(spec.FailurePolicy, v1alpha1.Fail)
+	spec.SideEffects = cmp.Or(spec.SideEffects, v1alpha1.None)
+	spec.ReinvocationPolicy = cmp.Or(spec.ReinvocationPolicy, v1alpha1.Never)
+	spec.Timeout = cmp.Or(spec.Timeout, defaultTimeout)
+	if spec.Endpoint != nil && spec.Endpoint.Service != nil {
+		spec.Endpoint.Service.Port = cmp.Or(spec.Endpoint.Service.Port, defaultServicePort)
+	}
+}
+
+func compile(name string, spec v1alpha1.DeciderSpec) (*pipeline.Decider, error) {
+	d := &pipeline.Decider{Name: name, Spec: spec}
+	if spec.Params != nil {
+		d.Params = string(spec.Params.Raw)
+	}
+	var faults [5]error
+	d.Timeout, faults[0] = parseTimeout(spec.Timeout)
+	d.Reads, faults[1] = parsePointers("reads", spec.Reads)
+	d.Writes, faults[2] = parsePointers("writes", spec.Writes)
+	d.Matcher, faults[3] = match.New(&d.Spec)
+	if spec.Endpoint == nil {
+		faults[4] = checkStock(spec.Handler, d.Params)
+	}
+	if err := errors.Join(faults[:]...); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// HandlerError is the stock deciders' refusal of a handler or its params.
+type HandlerError struct{ error }
+
+func checkStock(handler, params string) error {
+	handlers := stock.Handlers()
+	err := handlers.Check(handler, params)
+	if _, known := handlers[handler]; err != nil && !known {
+		return HandlerError{fmt.Errorf("spec.handler: %w (a decider of your own needs spec.endpoint)", err)}
+	} else if err != nil {
+		return HandlerError{fmt.Errorf("spec.params: %w", err)}
+	}
+	return nil
+}
+
+// parseTimeout leaves time for lookups within the API server's limit of 30 seconds.
+func parseTimeout(text string) (time.Duration, error) {
+	timeout, err := time.ParseDuration(text)
+	if err != nil || timeout <= 0 || timeout > 25*time.Second {
+		return 0, field.Invalid(field.NewPath("spec", "timeout"), text, "must be a duration such as 500ms or 2s, above zero and at most 25s")
+	}
+	return timeout, nil
+}
+
+func parsePointers(name string, pointers []string) ([]jsondoc.Path, error) {
+	if pointers == nil {
+		return nil, nil
+	}
+	paths := make([]jsondoc.Path, len(pointers))
+	for i, pointer := range pointers {
+		var err error
+		if paths[i], err = jsondoc.ParsePointer(pointer); err != nil {
+			return nil, fmt.Errorf("spec.%s[%d]: %w", name, i, err)
+		}
+	}
+	return paths, nil
+}

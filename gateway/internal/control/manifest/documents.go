@@ -1,0 +1,128 @@
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/postern-dev/postern/internal/jsondoc"
+)
+
+// Document is one object from a file.
+type Document struct {
+	// Source is the file and, if it holds more, the object's place in it.
+	Source string
+	Object *jsondoc.Node
+}
+
+// Read reads YAML documents or a run of JSON values, and unpacks Lists.
+func Read(name string, input io.Reader) ([]Document, error) {
+	text, err := io.ReadAll(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	objects, isJSON := decodeJSON(text)
+	if !isJSON {
+		if objects, err = decodeYAML(text); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	var documents []Document
+	for i, object := range objects {
+		source := name
+		if len(objects) > 1 {
+			source = fmt.Sprintf("%s, document %d", name, i+1)
+		}
+		unpacked, err := unpack(Document{source, object})
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, unpacked...)
+	}
+	return documents, nil
+}
+
+// decodeJSON keeps values as they are spelled, which YAML would not.
+func decodeJSON(text []byte) (values []*jsondoc.Node, ok bool) {
+	for decoder := jsontext.NewDecoder(bytes.NewBuffer(text)); ; {
+		value, err := decoder.ReadValue()
+		if err != nil {
+			return values, errors.Is(err, io.EOF)
+		}
+		values = append(values, jsondoc.Trust(string(value)))
+	}
+}
+
+// decodeYAML uses the parser that Kubernetes does, as strictly, but on the whole
+// stream. Kubernetes cuts at "---" lines first, and loses the documents that
+// start in any other way.
+func decodeYAML(text []byte) (values []*jsondoc.Node, err error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.SetStrict(true)
+	for {
+		var document any
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return values, nil
+		} else if err != nil {
+			return nil, err
+		}
+		value, err := jsondoc.From(withTextKeys(document))
+		if err != nil {
+			return nil, err
+		}
+		if value.Exists() {
+			values = append(values, value)
+		}
+	}
+}
+
+func withTextKeys(value any) any {
+	switch value := value.(type) {
+	case map[any]any:
+		object := make(map[string]any, len(value))
+		for key, member := range value {
+			object[fmt.Sprint(key)] = withTextKeys(member)
+		}
+		return object
+	case []any:
+		for i, item := range value {
+			value[i] = withTextKeys(item)
+		}
+	}
+	return value
+}
+
+func unpack(document Document) ([]Document, error) {
+	if kind := document.Object.Kind(); kind != jsondoc.Object {
+		return nil, fmt.Errorf("%s: expected an object, found %s", document.Source, kind)
+	}
+	items, kind := document.Object.Get("items"), document.Object.Get("kind").Text()
+	if !strings.HasSuffix(kind, "List") || items == nil {
+		return []Document{document}, nil
+	}
+	if items.Exists() && items.Kind() != jsondoc.Array {
+		return nil, fmt.Errorf("%s: items: expected a list, found %s", document.Source, items.Kind())
+	}
+	var documents []Document
+	for i, item := range items.Items() {
+		// The API server's own lists, such as PodList, leave the type off their items.
+		if item.Kind() == jsondoc.Object && item.Get("kind") == nil && kind != "List" {
+			if err := errors.Join(item.Set(document.Object.Get("apiVersion"), "apiVersion"), item.Set(jsondoc.NewString(strings.TrimSuffix(kind, "List")), "kind")); err != nil {
+				return nil, fmt.Errorf("%s: %w", document.Source, err)
+			}
+		}
+		unpacked, err := unpack(Document{fmt.Sprintf("%s, item %d", document.Source, i+1), item})
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, unpacked...)
+	}
+	return documents, nil
+}

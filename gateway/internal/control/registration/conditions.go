@@ -1,0 +1,106 @@
+package registration
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/admission/match"
+	"github.com/postern-dev/postern/gateway/internal/admission/subresource"
+)
+
+// The API server leaves empty fields out of a condition's request.
+const (
+	celResource    = `request.resource.group + "/" + request.resource.resource`
+	celSubresource = `request.?subResource.orValue("")`
+	celUser        = `request.userInfo.?username.orValue("")`
+	celGroups      = `request.userInfo.?groups.orValue([])`
+)
+
+// conditions says in CEL what a filter needs beyond rules and selectors. Most
+// filters need nothing, which spares the API server a conversion of the object.
+func (f *filter) conditions(excluded []string) []admissionv1.MatchCondition {
+	var conditions []admissionv1.MatchCondition
+	aliases, generic, particular := tableInCEL()
+	add := func(name, expression string, or ...target) {
+		for _, t := range or {
+			expression += " || " + t.expression()
+		}
+		conditions = append(conditions, admissionv1.MatchCondition{Name: v1alpha1.Group + "/" + name, Expression: expression})
+	}
+	if len(f.Users)+len(f.Groups) > 0 {
+		add("callers", fmt.Sprintf("%s in %s || %s.exists(group, group in %s)", celUser, celList(f.Users), celGroups, celList(f.Groups)))
+	}
+	if f.ExcludeByName {
+		add("not-excluded", fmt.Sprintf(`!(request.?namespace.orValue("") in %s)`, celList(excluded)))
+	}
+	if f.AnyResource {
+		hidden := match.Shielded()
+		if f.Class == subresource.ObjectClass {
+			hidden = append(hidden, aliases...) // they count as subresources
+		}
+		add("not-shielded", fmt.Sprintf("!(%s in %s)", celResource, celList(hidden)), f.Named...)
+	}
+	if f.AnySubresource {
+		add("needs-parent", fmt.Sprintf(`!(%[1]s in %[3]s || %[2]s + "/" + %[1]s in %[4]s) || %[2]s in %[5]s`,
+			celSubresource, celResource, celList(generic), celList(particular), celList(aliases)))
+	}
+	if f.MetadataOnly {
+		var differences []string
+		for _, field := range match.GuardedMetadata() {
+			differences = append(differences, fmt.Sprintf("object.?metadata.?%s != oldObject.?metadata.?%[1]s", field))
+		}
+		add("changes-metadata", strings.Join(differences, " || "), f.EveryWrite...)
+	}
+	for _, condition := range f.Conditions {
+		conditions = append(conditions, admissionv1.MatchCondition(condition))
+	}
+	return conditions
+}
+
+func (t target) expression() string {
+	terms := []string{"request.operation in " + celList(t.Operations)}
+	if t.Groups[0] != match.Any {
+		terms = append(terms, "request.resource.group in "+celList(t.Groups))
+	}
+	if t.Resource != match.Any {
+		terms = append(terms, "request.resource.resource == "+strconv.Quote(t.Resource))
+	} else {
+		terms = append(terms, fmt.Sprintf("!(%s in %s)", celResource, celList(match.Shielded())))
+	}
+	if t.Subresource != match.Any {
+		terms = append(terms, celSubresource+" == "+strconv.Quote(t.Subresource))
+	}
+	return "(" + strings.Join(terms, " && ") + ")"
+}
+
+// celList quotes texts. CEL reads every escape that Go writes for valid UTF-8.
+func celList(texts []string) string {
+	quoted := make([]string, len(texts))
+	for i, text := range texts {
+		quoted[i] = strconv.Quote(text)
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
+}
+
+// tableInCEL spells the aliases of subresources, and those subresources that carry their
+// parent: by name if any resource may have them, else as "group/resource/name".
+func tableInCEL() (aliases, generic, particular []string) {
+	generic = []string{""}
+	for s := range subresource.All() {
+		switch {
+		case s.Alias != "":
+			aliases = append(aliases, s.Parents[0].Group+"/"+s.Alias)
+		case s.CarriesParent() && s.Generic:
+			generic = append(generic, s.Name)
+		case s.CarriesParent():
+			for _, parent := range s.Parents {
+				particular = append(particular, parent.Group+"/"+parent.Resource+"/"+s.Name)
+			}
+		}
+	}
+	return aliases, generic, particular
+}

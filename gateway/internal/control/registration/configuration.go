@@ -1,0 +1,113 @@
+package registration
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+)
+
+// excludedAnnotation records the gateway's own selector term, to tell it from those
+// that a platform adds.
+const excludedAnnotation = v1alpha1.Group + "/excluded-namespaces"
+
+// configuration serves for both phases: a validating one only lacks a field.
+type configuration = admissionv1.MutatingWebhookConfiguration
+
+// configurationType is one of the two kinds of webhook configuration.
+type configurationType struct {
+	phase v1alpha1.Phase
+	kind  string
+}
+
+func configurationTypes() []configurationType {
+	return []configurationType{
+		{v1alpha1.Mutate, "MutatingWebhookConfiguration"},
+		{v1alpha1.Validate, "ValidatingWebhookConfiguration"},
+	}
+}
+
+func (t configurationType) resource() schema.GroupVersionResource {
+	return admissionv1.SchemeGroupVersion.WithResource(strings.ToLower(t.kind) + "s")
+}
+
+// desired returns what a stored configuration, which may be empty, should become.
+func (t configurationType) desired(stored *configuration, webhooks []*Webhook, gateway Gateway, caBundle []byte) *configuration {
+	desired := &configuration{ObjectMeta: *stored.ObjectMeta.DeepCopy()}
+	desired.APIVersion, desired.Kind, desired.Name = admissionv1.SchemeGroupVersion.String(), t.kind, gateway.Name
+	if isPaused(stored) {
+		return desired
+	}
+	metav1.SetMetaDataAnnotation(&desired.ObjectMeta, excludedAnnotation, strings.Join(gateway.Excluded, ","))
+	formerExclusion := exclusion(strings.Split(stored.Annotations[excludedAnnotation], ","))
+	for _, w := range webhooks {
+		if w.Phase != t.phase {
+			continue
+		}
+		spec := w.Spec(gateway, caBundle)
+		if i := slices.IndexFunc(stored.Webhooks, func(old admissionv1.MutatingWebhook) bool { return old.Name == spec.Name }); i >= 0 {
+			keepAddedTerms(spec.NamespaceSelector, stored.Webhooks[i].NamespaceSelector, formerExclusion)
+		}
+		desired.Webhooks = append(desired.Webhooks, spec)
+	}
+	return desired
+}
+
+// keepAddedTerms takes over the terms that a platform such as AKS has added, in
+// their stored order. It would only add them again.
+func keepAddedTerms(ours, stored *metav1.LabelSelector, formerExclusion metav1.LabelSelectorRequirement) {
+	has := func(terms []metav1.LabelSelectorRequirement, term metav1.LabelSelectorRequirement) bool {
+		return slices.ContainsFunc(terms, func(other metav1.LabelSelectorRequirement) bool { return equality.Semantic.DeepEqual(term, other) })
+	}
+	terms := slices.DeleteFunc(copyOrEmpty(stored).MatchExpressions, func(term metav1.LabelSelectorRequirement) bool {
+		return equality.Semantic.DeepEqual(term, formerExclusion) && !has(ours.MatchExpressions, term)
+	})
+	for _, term := range ours.MatchExpressions {
+		if !has(terms, term) {
+			terms = append(terms, term)
+		}
+	}
+	ours.MatchExpressions = terms
+}
+
+func sameConfiguration(a, b *configuration) bool {
+	return a.Name == b.Name && equality.Semantic.DeepEqual(a.Annotations, b.Annotations) && equality.Semantic.DeepEqual(a.Webhooks, b.Webhooks)
+}
+
+// answerable reports whether a replica that wants one configuration can answer all
+// that a stored one sends: it knows each path, and its certificate is trusted.
+func answerable(stored, desired *configuration) bool {
+	return stored.Name == desired.Name && !slices.ContainsFunc(stored.Webhooks, func(called admissionv1.MutatingWebhook) bool {
+		return !slices.ContainsFunc(desired.Webhooks, func(known admissionv1.MutatingWebhook) bool {
+			return known.Name == called.Name && slices.Equal(known.ClientConfig.CABundle, called.ClientConfig.CABundle)
+		})
+	})
+}
+
+// write stores a configuration, unless it has changed since it was read.
+func (t configurationType) write(ctx context.Context, client dynamic.Interface, c *configuration) error {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(c)
+	if err != nil {
+		return err
+	}
+	object, resource := &unstructured.Unstructured{Object: content}, client.Resource(t.resource())
+	if c.ResourceVersion == "" {
+		_, err = resource.Create(ctx, object, metav1.CreateOptions{FieldManager: "postern"})
+	} else {
+		_, err = resource.Update(ctx, object, metav1.UpdateOptions{FieldManager: "postern"})
+	}
+	if err != nil {
+		return fmt.Errorf("writing %s %s: %w", t.kind, c.Name, err)
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package status
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	"github.com/postern-dev/postern/gateway/internal/admission/remote"
+	"github.com/postern-dev/postern/gateway/internal/control/manifest"
+	"github.com/postern-dev/postern/gateway/internal/control/store"
+)
+
+// The types of conditions. Ready sums up the others.
+const (
+	ready           = "Ready"
+	registered      = "Registered"
+	reachable       = "Reachable"
+	paramsAccepted  = "ParamsAccepted"
+	parentsReadable = "ParentsReadable"
+)
+
+const (
+	unreachable  = "Unreachable"
+	checkTimeout = 2 * time.Second
+)
+
+func holds(kind string) metav1.Condition {
+	return metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: kind}
+}
+
+func fails(kind, reason, format string, args ...any) metav1.Condition {
+	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: pipeline.Printable(fmt.Sprintf(format, args...), 4096)}
+}
+
+func unknown(kind, reason, message string) metav1.Condition {
+	return metav1.Condition{Type: kind, Status: metav1.ConditionUnknown, Reason: reason, Message: message}
+}
+
+func (r *Reporter) conditions(ctx context.Context, d store.Decider, api *api) []metav1.Condition {
+	const notLoaded = "the spec is invalid"
+	reach, params := unknown(reachable, "Invalid", notLoaded), unknown(paramsAccepted, "Invalid", notLoaded)
+	parents := unknown(parentsReadable, "Invalid", notLoaded)
+	if d.InForce != nil {
+		reach, params = r.check(ctx, d.InForce)
+		parents = api.parents(d.InForce)
+	}
+	if errors.As(d.Refused, new(manifest.HandlerError)) {
+		params = fails(paramsAccepted, "Refused", "%v", d.Refused)
+	}
+	conditions := []metav1.Condition{r.registration(d, api), reach, params, parents}
+	summary := holds(ready)
+	for _, condition := range conditions {
+		if condition.Status != metav1.ConditionTrue {
+			summary = fails(ready, condition.Reason, "%s", condition.Message)
+			break
+		}
+	}
+	return append([]metav1.Condition{summary}, conditions...)
+}
+
+func (r *Reporter) registration(d store.Decider, api *api) metav1.Condition {
+	switch {
+	case d.Refused != nil && d.InForce != nil:
+		return fails(registered, "Invalid", "this edit is refused, and the spec in status.inForce still applies: %v", d.Refused)
+	case d.Refused != nil:
+		return fails(registered, "Invalid", "this Decider is refused and guards nothing: %v", d.Refused)
+	}
+	if r.Registration != nil {
+		switch state := r.Registration(); {
+		case state.Paused:
+			return fails(registered, "Paused", "the gateway is paused: run `postern resume`")
+		case state.Err != nil:
+			return fails(registered, "WriteFailed", "%v; if a configuration was deleted, `helm upgrade` brings it back", state.Err)
+		case !state.Current && !wasRegistered(d): // another Decider's change is no news here
+			return unknown(registered, "Pending", "the webhook configurations are being written")
+		}
+	}
+	if resource, rule := api.unserved(d.InForce); resource != "" {
+		return fails(registered, "NoSuchResource", "%q in spec.rules[%d] matches nothing that the API server serves: check its group, version, plural and operations against `kubectl api-resources -o wide`", resource, rule)
+	}
+	return holds(registered)
+}
+
+func wasRegistered(d store.Decider) bool {
+	condition := meta.FindStatusCondition(d.Conditions(), registered)
+	return condition != nil && condition.Status == metav1.ConditionTrue && condition.ObservedGeneration == d.Object.GetGeneration()
+}
+
+func (r *Reporter) check(ctx context.Context, d *pipeline.Decider) (reach, params metav1.Condition) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	objection, err := r.Pool.Client(&d.Spec).Check(ctx, d.Spec.Handler, d.Params)
+	reach, params = holds(reachable), holds(paramsAccepted)
+	if objection != "" {
+		params = fails(paramsAccepted, "Refused", "the decider refuses spec.handler or spec.params: %s", objection)
+	}
+	if err != nil {
+		params = unknown(paramsAccepted, "NotAsked", "the decider could not be asked")
+	}
+	switch issueErr := r.Issuer.Fault(d); {
+	case issueErr != nil: // also while the present certificate still works
+		reach = fails(reachable, "NoCertificate", "%v", issueErr)
+	case errors.Is(err, pipeline.ErrNoEndpoints):
+		reach = fails(reachable, "NoEndpoints", "%s has no ready endpoint: check that the Service exists, has this port and selects ready Pods", remote.Address(d.Spec.Endpoint))
+	case err != nil && d.Spec.Endpoint == nil:
+		reach = fails(reachable, unreachable, "%s; check the gateway's container named stock", pipeline.WithDetail(err))
+	case err != nil:
+		reach = fails(reachable, unreachable, "%s; check that the decider runs, that spec.endpoint is right, and that no NetworkPolicy is in the way", pipeline.WithDetail(err))
+	}
+	return reach, params
+}

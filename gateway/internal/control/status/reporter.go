@@ -1,0 +1,160 @@
+// Package status writes into each Decider whether it works, and how to fix it.
+package status
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/admission/remote"
+	"github.com/postern-dev/postern/gateway/internal/control/certs"
+	"github.com/postern-dev/postern/gateway/internal/control/registration"
+	"github.com/postern-dev/postern/gateway/internal/control/store"
+)
+
+const (
+	// A Decider that is not ready is looked at more often: someone is waiting for it.
+	readyInterval   = 15 * time.Second
+	unreadyInterval = 3 * time.Second
+	glanceInterval  = 300 * time.Millisecond
+	passTimeout     = time.Minute
+)
+
+// Reporter writes the status of a cluster's Deciders.
+type Reporter struct {
+	Deciders *store.Cluster
+	Dynamic  dynamic.Interface
+	Typed    kubernetes.Interface
+	Pool     *remote.Pool
+	Issuer   *certs.Issuer
+	// Registration is nil if the gateway registers nothing.
+	Registration func() registration.State
+	Log          *slog.Logger
+}
+
+// Run reports until the context ends. It writes only what has changed.
+func (r *Reporter) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		seen, interval := r.glance(), unreadyInterval
+		if r.pass(ctx) {
+			interval = readyInterval
+		}
+		r.awaitNews(ctx, seen, interval)
+	}
+}
+
+// awaitNews returns after a Decider or the registration has changed, or the interval has passed.
+func (r *Reporter) awaitNews(ctx context.Context, seen glance, interval time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, interval)
+	defer cancel()
+	for edited := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(glanceInterval):
+		}
+		if edited {
+			return
+		}
+		select {
+		case <-r.Deciders.Changed:
+			edited = true // one more round spares it a status that is wrong a moment later
+		default:
+			if r.glance() != seen {
+				return
+			}
+		}
+	}
+}
+
+// glance is what the conditions take from the registration.
+type glance struct{ current, paused, failed bool }
+
+func (r *Reporter) glance() glance {
+	if r.Registration == nil {
+		return glance{}
+	}
+	state := r.Registration()
+	return glance{state.Current, state.Paused, state.Err != nil}
+}
+
+// pass reports whether every Decider is ready.
+func (r *Reporter) pass(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	api := newAPI(ctx, r.Typed, r.Dynamic)
+	var unready atomic.Bool
+	var group errgroup.Group
+	group.SetLimit(16)
+	for _, d := range r.Deciders.List() {
+		group.Go(func() error {
+			conditions := r.conditions(ctx, d, api)
+			if !meta.IsStatusConditionTrue(conditions, ready) {
+				unready.Store(true)
+			}
+			if err := r.write(ctx, d, conditions); !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+				return err
+			}
+			unready.Store(true)
+			return nil
+		})
+	}
+	err := group.Wait()
+	if err != nil && ctx.Err() == nil {
+		r.Log.Warn("a Decider's status was not written", "error", err)
+	}
+	return err == nil && !unready.Load()
+}
+
+func (r *Reporter) write(ctx context.Context, d store.Decider, conditions []metav1.Condition) error {
+	stored := d.Conditions()
+	inForce, _, _ := unstructured.NestedFieldNoCopy(d.Object.Object, "status", "inForce")
+	changed := !equality.Semantic.DeepEqual(inForce, d.Spec)
+	for _, condition := range conditions {
+		condition.ObservedGeneration = d.Object.GetGeneration()
+		if old := meta.FindStatusCondition(stored, condition.Type); old != nil && sameFailure(old, &condition) {
+			continue
+		}
+		changed = meta.SetStatusCondition(&stored, condition) || changed
+	}
+	if !changed {
+		return nil
+	}
+	status := map[string]any{"conditions": stored}
+	if d.Spec != nil {
+		status["inForce"] = d.Spec
+	}
+	patch, err := json.Marshal([]map[string]any{
+		{"op": "replace", "path": "/metadata/resourceVersion", "value": d.Object.GetResourceVersion()},
+		{"op": "add", "path": "/status", "value": status},
+	})
+	if err != nil {
+		return err
+	}
+	_, err = r.Dynamic.Resource(v1alpha1.DeciderResource()).Patch(ctx, d.Object.GetName(), types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: "postern"}, "status")
+	return err
+}
+
+// sameFailure overlooks the ports and addresses in connection errors, which are no news.
+func sameFailure(a, b *metav1.Condition) bool {
+	words := func(message string) []string {
+		return slices.DeleteFunc(strings.Fields(message), func(word string) bool { return strings.ContainsFunc(word, unicode.IsDigit) })
+	}
+	return a.Reason == unreachable && b.Reason == unreachable && a.ObservedGeneration == b.ObservedGeneration && slices.Equal(words(a.Message), words(b.Message))
+}

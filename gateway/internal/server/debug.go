@@ -1,0 +1,47 @@
+package server
+
+import (
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"k8s.io/client-go/discovery"
+
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	"github.com/postern-dev/postern/gateway/internal/tools/debug"
+	"github.com/postern-dev/postern/gateway/internal/tools/simulation"
+)
+
+func (g *gateway) observe(request *pipeline.Request, result *pipeline.Result) {
+	g.telemetry.Decided(request, result)
+	g.taps.Observe(request, result)
+}
+
+func (g *gateway) debugServer() *grpc.Server {
+	var discover func() ([]simulation.Type, error)
+	if g.client != nil {
+		discover = recentTypes(g.client.Discovery())
+	}
+	simulator := simulation.NewLocal(g.engine.Pipeline, g.objects, g.planner.Deciders, discover)
+	return (&debug.Service{Deciders: g.planner.Deciders, Pool: g.engine.Pool, Simulator: simulator, Hub: &g.taps}).Server()
+}
+
+// recentTypes spares the API server a discovery for each custom resource of a scan.
+func recentTypes(client discovery.DiscoveryInterface) func() ([]simulation.Type, error) {
+	const freshFor = 2 * time.Second
+	var (
+		mu    sync.Mutex
+		read  time.Time
+		types []simulation.Type
+		err   error
+	)
+	return func() ([]simulation.Type, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(read) > freshFor {
+			types, err = simulation.Discover(client)
+			read = time.Now()
+		}
+		return types, err
+	}
+}

@@ -1,0 +1,142 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/postern-dev/postern/gateway/internal/admission"
+	"github.com/postern-dev/postern/gateway/internal/admission/cluster"
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	"github.com/postern-dev/postern/gateway/internal/admission/remote"
+	"github.com/postern-dev/postern/gateway/internal/admission/telemetry"
+	"github.com/postern-dev/postern/gateway/internal/admission/watch"
+	"github.com/postern-dev/postern/gateway/internal/control/certs"
+	"github.com/postern-dev/postern/gateway/internal/control/manifest"
+	"github.com/postern-dev/postern/gateway/internal/control/registration"
+	"github.com/postern-dev/postern/gateway/internal/control/status"
+	"github.com/postern-dev/postern/gateway/internal/control/store"
+	"github.com/postern-dev/postern/gateway/internal/tools/tap"
+)
+
+// gateway is all the parts, connected.
+type gateway struct {
+	settings     *Settings
+	log          *slog.Logger
+	telemetry    *telemetry.Telemetry
+	certificates *certs.Store
+	engine       *admission.Engine
+	planner      *registration.Planner
+	backlog      *pipeline.Backlog
+	objects      pipeline.Cluster
+	taps         tap.Hub
+
+	// These are nil without a cluster; the registrar also under --register=false.
+	live      *cluster.Live
+	client    kubernetes.Interface
+	registrar *registration.Registrar
+	// leaderTasks are what only one replica at a time may do.
+	leaderTasks []func(context.Context)
+}
+
+// assemble returns a gateway that knows all of its Deciders, and follows changes
+// until the context ends.
+func assemble(ctx context.Context, s *Settings, log *slog.Logger) (g *gateway, err error) {
+	g = &gateway{settings: s, log: log, planner: registration.NewPlanner(), backlog: pipeline.NewBacklog()}
+	if g.telemetry, err = telemetry.New(ctx, log, s.Version); err != nil {
+		return nil, err
+	}
+	if g.objects, err = g.openCluster(ctx); err != nil {
+		return nil, err
+	}
+	certificates := certs.Options{
+		Hosts: s.hosts(), Secret: certs.Secret{Client: g.client, Namespace: s.Namespace, Name: s.CertSecret},
+		Files: s.CertFiles, ClientCAFile: s.ClientCAFile, Overlap: s.CertOverlap, Log: log,
+	}
+	if err := patiently(func() (err error) { g.certificates, err = certs.Open(ctx, certificates); return err }); err != nil {
+		return nil, err
+	}
+	g.telemetry.WatchCertificates(g.certificates.Expiry)
+
+	deciders := remote.Options{StockAddress: s.StockEndpoint, TLS: g.certificates.ClientTLS}
+	if g.live != nil {
+		deciders.WatchService = g.live.WatchService
+	}
+	g.engine = admission.New(admission.Options{
+		Pipeline: pipeline.Options{Cluster: g.objects, Excluded: s.excluded(), Observe: g.observe, Backlog: g.backlog},
+		Deciders: deciders, Wrap: g.telemetry.TraceCalls, Log: log,
+	})
+
+	if err := g.followDeciders(ctx); err != nil {
+		g.engine.Close()
+		return nil, err
+	}
+	return g, nil
+}
+
+func (g *gateway) openCluster(ctx context.Context) (pipeline.Cluster, error) {
+	if path := g.settings.Objects; path != "" {
+		files, err := manifest.LoadCluster(path)
+		if err != nil {
+			return nil, fmt.Errorf("--objects: %w", err)
+		}
+		return g.telemetry.MeasureLookups(files), nil
+	}
+	config, err := g.settings.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	if g.client, err = kubernetes.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	g.live, err = cluster.NewLive(ctx, config)
+	return g.telemetry.MeasureLookups(g.live), err
+}
+
+func (g *gateway) followDeciders(ctx context.Context) error {
+	s := g.settings
+	issuer := &certs.Issuer{Certificates: g.certificates, Client: g.client, Deciders: g.planner.Deciders, Changed: watch.NewSignal(), Log: g.log}
+	reporter := &status.Reporter{Typed: g.client, Pool: g.engine.Pool, Issuer: issuer, Log: g.log}
+	if g.live != nil {
+		g.leaderTasks = append(g.leaderTasks, issuer.Run)
+	}
+	if g.live != nil && s.Register {
+		target := registration.Gateway{Name: s.Name, Namespace: s.Namespace, Port: s.ServicePort, URL: s.URL, Excluded: s.excluded()}
+		g.registrar = registration.NewRegistrar(g.live.Dynamic, target, g.planner, g.certificates, g.log)
+		g.leaderTasks, reporter.Registration = append(g.leaderTasks, g.registrar.Lead), g.registrar.State
+		g.telemetry.WatchRegistration(func() bool { return g.registrar.State().Current }, func() bool { return g.registrar.State().Paused })
+	}
+
+	apply := func(deciders []*pipeline.Decider, refused int) {
+		g.engine.Connect(deciders)
+		g.planner.Set(deciders)
+		g.telemetry.DecidersChanged(deciders, refused)
+		issuer.Changed.Raise()
+	}
+	if s.Deciders != "" {
+		return store.FollowFiles(ctx, s.Deciders, apply, g.log)
+	}
+	reporter.Dynamic, g.leaderTasks = g.live.Dynamic, append(g.leaderTasks, reporter.Run)
+	return patiently(func() (err error) {
+		reporter.Deciders, err = store.FollowCluster(ctx, g.live.Dynamic, apply, g.log)
+		return err
+	})
+}
+
+// patiently sits out a few seconds of an API server's trouble, which would otherwise
+// cost the Pod a restart and its back-off.
+func patiently(step func() error) error {
+	return retry.OnError(wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 6}, func(err error) bool {
+		status, answered := errors.AsType[*apierrors.StatusError](err)
+		return answered && status.ErrStatus.Code >= http.StatusInternalServerError || utilnet.IsConnectionRefused(err) || utilnet.IsConnectionReset(err)
+	}, step)
+}

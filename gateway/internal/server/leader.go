@@ -1,0 +1,53 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+)
+
+// lead runs the leader's tasks whenever this replica holds the Lease, until the
+// context ends. Every replica answers reviews, leader or not.
+func (g *gateway) lead(ctx context.Context) {
+	var term sync.Mutex // a new term begins only when the last has ended
+	runTasks := func(ctx context.Context) {
+		term.Lock()
+		defer term.Unlock()
+		var tasks sync.WaitGroup
+		for _, task := range g.leaderTasks {
+			tasks.Go(func() { task(ctx) })
+		}
+		tasks.Wait()
+	}
+	// Without a Secret to share their certificates in, there can be only one replica.
+	if g.settings.CertSecret == "" {
+		runTasks(ctx)
+		return
+	}
+	host, _ := os.Hostname() // only a hint for people
+	election := leaderelection.LeaderElectionConfig{
+		Lock: &resourcelock.LeaseLock{
+			LeaseMeta:  metav1.ObjectMeta{Namespace: g.settings.Namespace, Name: g.settings.Name},
+			Client:     g.client.CoordinationV1(),
+			LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()[:8]},
+		},
+		LeaseDuration: 10 * time.Second, RenewDeadline: 7 * time.Second, RetryPeriod: time.Second,
+		ReleaseOnCancel: true,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(ctx context.Context) {
+				g.log.Info("leading")
+				runTasks(ctx)
+			},
+			OnStoppedLeading: func() {},
+		},
+	}
+	for ctx.Err() == nil {
+		leaderelection.RunOrDie(ctx, election) // it dies only of a wrong configuration
+	}
+}

@@ -1,0 +1,120 @@
+package harness
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"strconv"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/postern-dev/postern/gateway/internal/testbed"
+)
+
+// Home is the namespace that the chart is installed in.
+const Home = "postern-system"
+
+// Flags of `postern serve`.
+const (
+	// FromCluster has it follow the Deciders of Apply instead of those of Declare.
+	FromCluster = "--deciders="
+	// Unregistered is for a gateway that only the test calls.
+	Unregistered     = "--register=false"
+	WithDebugService = "--debug-listen=127.0.0.1:0"
+)
+
+// Gateway is one that runs as a process.
+type Gateway struct{ *testbed.Gateway }
+
+// Server returns a command of the binary under test.
+func (e *Env) Server(args ...string) testbed.Command {
+	if e.MeasuresMemory {
+		return testbed.Command{Path: e.Postern, Args: args}
+	}
+	return testbed.Command{Path: filepath.Join(e.Root, "bin", "race", "postern"), Args: args, Env: []string{"GORACE=atexit_sleep_ms=0"}}
+}
+
+// GatewayCommand returns the arguments of `postern serve` for the test's own gateway.
+func (e *Env) GatewayCommand(flags ...string) testbed.Command {
+	return e.Server(append([]string{"--name=" + e.Namespace, "--namespace=default", "--kubeconfig=" + e.Kubeconfig, "--deciders=" + e.DecidersDir()}, flags...)...)
+}
+
+// Alone returns the flags of a gateway that the API server calls directly.
+func (e *Env) Alone(flags ...string) []string {
+	address := e.FreeAddr()
+	return append([]string{"--listen=" + address, "--url=https://" + address}, flags...)
+}
+
+// StartGateway runs a gateway until the test ends, and waits until it is ready.
+func (e *Env) StartGateway(command testbed.Command) Gateway {
+	e.Helper()
+	command.LogDir = e.Dir
+	g, err := testbed.StartGateway(e.Context(), command)
+	require.NoError(e, err)
+	e.own(g.Process)
+	return Gateway{g}
+}
+
+// Unregister deletes the webhook configurations of this name, in a cleanup.
+func (e *Env) Unregister(name string) {
+	ctx, api := context.Background(), e.Client.AdmissionregistrationV1()
+	assert.NoError(e, client.IgnoreNotFound(api.ValidatingWebhookConfigurations().Delete(ctx, name, metav1.DeleteOptions{})))
+	assert.NoError(e, client.IgnoreNotFound(api.MutatingWebhookConfigurations().Delete(ctx, name, metav1.DeleteOptions{})))
+}
+
+// Validating returns a ValidatingWebhookConfiguration. The chart's is named postern.
+func (e *Env) Validating(t require.TestingT, name string) *registrationv1.ValidatingWebhookConfiguration {
+	stored, err := e.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(e.Context(), name, metav1.GetOptions{})
+	require.NoError(t, err)
+	return stored
+}
+
+// Ask posts an AdmissionReview to /validate or /mutate. An error means that there is no verdict.
+func (g Gateway) Ask(ctx context.Context, path string, review []byte) (*admissionv1.AdmissionResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, g.URL(path+"?timeout=30s"), bytes.NewReader(review))
+	if err != nil {
+		return nil, err
+	}
+	var answer admissionv1.AdmissionReview
+	body, err := testbed.Do(g.Client, request)
+	if err == nil {
+		err = json.Unmarshal(body, &answer)
+	}
+	if err == nil && answer.Response == nil {
+		err = errors.New("the answer has no response")
+	}
+	return answer.Response, err
+}
+
+// Metrics returns what a scrape would get.
+func (g Gateway) Metrics(t require.TestingT) string {
+	text, err := testbed.Get(context.Background(), http.DefaultClient, "http://"+g.MetricsAddr+"/metrics")
+	require.NoError(t, err)
+	return string(text)
+}
+
+// Sum adds up the series of a metric. The name may come with all of its labels.
+func Sum(t require.TestingT, metrics, name string) (sum float64) {
+	series := regexp.MustCompile(`(?m)^`+regexp.QuoteMeta(name)+`(?:\{.*\})? (\S+)$`).FindAllStringSubmatch(metrics, -1)
+	require.NotEmpty(t, series, name)
+	for _, found := range series {
+		value, err := strconv.ParseFloat(found[1], 64)
+		require.NoError(t, err)
+		sum += value
+	}
+	return sum
+}
+
+// Metric is the Sum of one of the gateway's.
+func (g Gateway) Metric(t require.TestingT, name string) float64 { return Sum(t, g.Metrics(t), name) }

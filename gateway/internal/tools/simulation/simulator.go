@@ -1,0 +1,110 @@
+// Package simulation tries requests out: it builds the request that the API server would
+// send, runs both phases of the pipeline on it as a dry run, and reports what happened.
+// The debug service and the commands review, test and scan share it.
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/admission/match"
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	"github.com/postern-dev/postern/gateway/internal/tools/reporting"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+// Simulator is a pipeline in this process or in a running gateway.
+type Simulator interface {
+	// Simulate fails if the request makes no sense, or with ErrNoGateway.
+	Simulate(context.Context, *pb.ReviewRequest) (*pb.ReviewResponse, error)
+}
+
+// ErrNoGateway means that no further simulation will work either.
+var ErrNoGateway = errors.New("cannot use the gateway")
+
+// Local is a Simulator in this process. It is safe for concurrent use.
+type Local struct {
+	pipeline *pipeline.Pipeline
+	cluster  pipeline.Cluster
+	deciders func() []*pipeline.Decider
+	discover func() ([]Type, error)
+	builtIn  []Type
+}
+
+// NewLocal returns a Simulator for deciders that are connected and in pipeline.Order.
+// discover, which may be nil, lists the cluster's types.
+func NewLocal(p *pipeline.Pipeline, cluster pipeline.Cluster, deciders func() []*pipeline.Decider, discover func() ([]Type, error)) *Local {
+	return &Local{p, cluster, deciders, discover, BuiltIn()}
+}
+
+// Simulate implements Simulator.
+func (l *Local) Simulate(ctx context.Context, spec *pb.ReviewRequest) (*pb.ReviewResponse, error) {
+	deciders, err := pipeline.Pick(l.deciders(), spec.GetDeciders())
+	if err != nil {
+		return nil, err
+	}
+	types := &catalog{builtIn: l.builtIn, discover: l.discover, deciders: deciders}
+	objects, err := newOverlay(l.cluster, types, spec.GetObjects())
+	if err != nil {
+		return nil, err
+	}
+	request, err := (&builder{spec: spec, types: types, cluster: objects}).build(ctx)
+	if err != nil {
+		return nil, err
+	}
+	request.DryRun, request.Explain = true, true
+	report := &pb.ReviewResponse{Verdict: reporting.Allowed, Subject: reporting.SubjectOf(request), Notes: types.assumptions, Object: request.Object.JSON()}
+	if !ReachesWebhooks(request.Resource.GetGroup()) {
+		reporting.PassOver(report, deciders, "the API server shows no webhook this resource")
+		return report, nil
+	}
+	if err := checkVersions(request, deciders); err != nil {
+		return nil, err
+	}
+	return report, runPhases(ctx, l.pipeline.Simulating(objects), request, deciders, report)
+}
+
+func runPhases(ctx context.Context, p *pipeline.Pipeline, request *pipeline.Request, deciders []*pipeline.Decider, report *pb.ReviewResponse) error {
+	for _, phase := range []v1alpha1.Phase{v1alpha1.Mutate, v1alpha1.Validate} {
+		if report.GetCode() != 0 {
+			validators := slices.DeleteFunc(slices.Clone(deciders), func(d *pipeline.Decider) bool { return d.Spec.Phase != phase })
+			reporting.PassOver(report, validators, "a mutator has refused the request")
+			break
+		}
+		outcome, err := p.Admit(ctx, request, phase, pipeline.Bind(deciders, phase))
+		if err != nil {
+			return err
+		}
+		reporting.AddPhase(report, outcome)
+		request.Object = outcome.Object
+	}
+	return nil
+}
+
+// ReachesWebhooks reports whether the API server sends a group's objects to webhooks.
+func ReachesWebhooks(group string) bool { return group != "admissionregistration.k8s.io" }
+
+// checkVersions refuses a request that the API server would convert for a decider.
+// Passing that decider over could allow what the cluster denies.
+func checkVersions(r *pipeline.Request, deciders []*pipeline.Decider) error {
+	for _, d := range deciders {
+		wants := func(resource *pb.Resource) bool {
+			return d.Matcher.Route(match.NewTarget(r.Operation, resource, r.Subresource, r.Namespace)) != nil
+		}
+		for _, rule := range d.Spec.Rules {
+			if slices.Contains(rule.APIVersions, r.Resource.GetVersion()) {
+				continue
+			}
+			other := &pb.Resource{Group: r.Resource.GetGroup(), Version: rule.APIVersions[0], Resource: r.Resource.GetResource()}
+			if wants(other) && !wants(r.Resource) {
+				return fmt.Errorf("%s takes %s as %s, and only the API server can convert this from %s: give it in that version",
+					d.Name, r.Describe(), strings.Join(rule.APIVersions, " or "), r.Resource.GetVersion())
+			}
+		}
+	}
+	return nil
+}
