@@ -85,29 +85,12 @@ func explainParams(err error) error {
 	case errors.Is(cause, json.ErrUnknownName):
 		cause = errors.New("unknown field")
 	case cause == nil:
-		cause = fmt.Errorf("must be %s", describe(fault.GoType))
+		cause = fmt.Errorf("must be %s", jsondoc.DescribeType(fault.GoType))
 	case len(fault.JSONValue) > 0:
-		cause = fmt.Errorf("%s is not %s: %w", fault.JSONValue, describe(fault.GoType), cause)
+		cause = fmt.Errorf("%s is not %s: %w", fault.JSONValue, jsondoc.DescribeType(fault.GoType), cause)
 	}
 	if field := strings.Join(slices.Collect(fault.JSONPointer.Tokens()), "."); field != "" {
 		return fmt.Errorf("%s: %w", field, cause)
 	}
 	return cause
-}
-
-// describe names a Go type for someone who writes YAML.
-func describe(t reflect.Type) string {
-	switch kind := t.Kind(); {
-	case kind == reflect.String:
-		return "a string"
-	case kind == reflect.Bool:
-		return "true or false"
-	case kind == reflect.Slice || kind == reflect.Array:
-		return "a list"
-	case kind == reflect.Map || kind == reflect.Struct:
-		return "an object"
-	case kind >= reflect.Int && kind <= reflect.Uint64:
-		return "a whole number (" + kind.String() + ")"
-	}
-	return "a " + t.String()
 }

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"path"
 	"path/filepath"
@@ -56,7 +53,7 @@ func (p player) playStep(ctx context.Context, s step) error {
 	say("  Example", s.story)
 	say("    request", describe(sent.Request))
 
-	response, err := p.post(ctx, s.path, body)
+	response, err := p.gateway.Ask(ctx, s.path, body)
 	if err != nil {
 		return err
 	}
@@ -68,26 +65,6 @@ func (p player) playStep(ctx context.Context, s step) error {
 		return fmt.Errorf("expected %+v, got %+v", s.want, got)
 	}
 	return nil
-}
-
-func (p player) post(ctx context.Context, path string, review []byte) (*admissionv1.AdmissionResponse, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.gateway.URL(path), bytes.NewReader(review))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	body, err := testbed.Do(p.gateway.Client, request)
-	if err != nil {
-		return nil, err
-	}
-	var answer admissionv1.AdmissionReview
-	if err := json.Unmarshal(body, &answer); err != nil {
-		return nil, err
-	}
-	if answer.Response == nil || (!answer.Response.Allowed && answer.Response.Result == nil) {
-		return nil, errors.New("the answer holds no verdict")
-	}
-	return answer.Response, nil
 }
 
 func describe(r *admissionv1.AdmissionRequest) string {

@@ -55,9 +55,6 @@ func CompileMessage(source string) (_ *Message, err error) {
 // and the request's userInfo, operation and namespace.
 func (c *Condition) Portable() bool { return c.portable }
 
-// ReadsParent reports whether the condition uses the variable parent.
-func (c *Condition) ReadsParent() bool { return c.readsParent }
-
 func compile(source string, want *cel.Type) (program, *cel.Ast, error) {
 	if strings.TrimSpace(source) == "" {
 		return program{}, nil, errors.New("must not be empty")

@@ -84,7 +84,7 @@ func TestPortableAndReadsParent(t *testing.T) {
 	} {
 		c := condition(t, source)
 		assert.Equal(t, want.portable, c.Portable(), "portable: %s", source)
-		assert.Equal(t, want.parent, c.ReadsParent(), "reads parent: %s", source)
+		assert.Equal(t, want.parent, c.readsParent, "reads parent: %s", source)
 	}
 }
 

@@ -1,6 +1,8 @@
 package jsondoc
 
 import (
+	"reflect"
+
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 )
@@ -41,4 +43,21 @@ func (n *Node) read(decoder *jsontext.Decoder, path []string) error {
 	n.text = "{}"
 	n.adopt(children, values)
 	return err
+}
+
+// DescribeType names a Go type for someone who writes YAML.
+func DescribeType(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case kind == reflect.String:
+		return "a string (quote it)"
+	case kind == reflect.Bool:
+		return "true or false"
+	case kind == reflect.Slice || kind == reflect.Array:
+		return "a list"
+	case kind == reflect.Map || kind == reflect.Struct:
+		return "an object"
+	case kind >= reflect.Int && kind <= reflect.Uint64:
+		return "a whole number (" + kind.String() + ")"
+	}
+	return "a " + t.String()
 }

@@ -19,7 +19,6 @@ import (
 	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
 	"github.com/postern-dev/postern/gateway/internal/admission/remote"
 	"github.com/postern-dev/postern/gateway/internal/admission/telemetry"
-	"github.com/postern-dev/postern/gateway/internal/admission/watch"
 	"github.com/postern-dev/postern/gateway/internal/control/certs"
 	"github.com/postern-dev/postern/gateway/internal/control/manifest"
 	"github.com/postern-dev/postern/gateway/internal/control/registration"
@@ -104,7 +103,7 @@ func (g *gateway) openCluster(ctx context.Context) (pipeline.Cluster, error) {
 
 func (g *gateway) followDeciders(ctx context.Context) error {
 	s := g.settings
-	issuer := &certs.Issuer{Certificates: g.certificates, Client: g.client, Deciders: g.planner.Deciders, Changed: watch.NewSignal(), Log: g.log}
+	issuer := &certs.Issuer{Certificates: g.certificates, Client: g.client, Deciders: g.planner.Deciders, DecidersChanged: &g.planner.Changed, Log: g.log}
 	reporter := &status.Reporter{Typed: g.client, Pool: g.engine.Pool, Issuer: issuer, Log: g.log}
 	if g.live != nil {
 		g.leaderTasks = append(g.leaderTasks, issuer.Run)
@@ -112,7 +111,7 @@ func (g *gateway) followDeciders(ctx context.Context) error {
 	if g.live != nil && s.Register {
 		target := registration.Gateway{Name: s.Name, Namespace: s.Namespace, Port: s.ServicePort, URL: s.URL, Excluded: s.excluded()}
 		g.registrar = registration.NewRegistrar(g.live.Dynamic, target, g.planner, g.certificates, g.log)
-		g.leaderTasks, reporter.Registration = append(g.leaderTasks, g.registrar.Lead), g.registrar.State
+		g.leaderTasks, reporter.Registrar = append(g.leaderTasks, g.registrar.Lead), g.registrar
 		g.telemetry.WatchRegistration(func() bool { return g.registrar.State().Current }, func() bool { return g.registrar.State().Paused })
 	}
 
@@ -120,7 +119,6 @@ func (g *gateway) followDeciders(ctx context.Context) error {
 		g.engine.Connect(deciders)
 		g.planner.Set(deciders)
 		g.telemetry.DecidersChanged(deciders, refused)
-		issuer.Changed.Raise()
 	}
 	if s.Deciders != "" {
 		return store.FollowFiles(ctx, s.Deciders, apply, g.log)

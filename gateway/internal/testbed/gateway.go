@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -11,6 +12,9 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
 )
 
 // Gateway is a running `postern serve`.
@@ -140,4 +144,23 @@ func Do(client *http.Client, request *http.Request) ([]byte, error) {
 		err = fmt.Errorf("%s %s: %s: %s", request.Method, request.URL, response.Status, body)
 	}
 	return body, err
+}
+
+// Ask posts an AdmissionReview to /validate or /mutate. An error means that there is no verdict.
+func (g *Gateway) Ask(ctx context.Context, path string, review []byte) (*admissionv1.AdmissionResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, g.URL(path+"?timeout=30s"), bytes.NewReader(review))
+	if err != nil {
+		return nil, err
+	}
+	var answer admissionv1.AdmissionReview
+	body, err := Do(g.Client, request)
+	if err == nil {
+		err = json.Unmarshal(body, &answer)
+	}
+	if err == nil && (answer.Response == nil || !answer.Response.Allowed && answer.Response.Result == nil) {
+		err = errors.New("the answer holds no verdict")
+	}
+	return answer.Response, err
 }

@@ -46,7 +46,7 @@ func NewLive(ctx context.Context, config *rest.Config) (*Live, error) {
 		return nil, err
 	}
 	l := &Live{Dynamic: dynamic.New(raw), raw: raw, lookups: semaphore.NewWeighted(maxLookups)}
-	l.namespaces = watch.Start(ctx, l.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")), metav1.ListOptions{}, describeNamespace, nil)
+	l.namespaces = watch.Start(ctx, l.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")), metav1.ListOptions{}, describeNamespace, new(watch.Notifier))
 	return l, nil
 }
 

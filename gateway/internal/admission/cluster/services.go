@@ -5,6 +5,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -18,7 +19,7 @@ import (
 // WatchService reports a Service's ready HOST:PORTs, at first and whenever they
 // change, until the context ends.
 func (l *Live) WatchService(ctx context.Context, target v1alpha1.Service, update func(addresses []string)) {
-	changed := watch.NewSignal()
+	changed := new(watch.Notifier)
 	services := watch.Start(ctx, l.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("services")).Namespace(target.Namespace),
 		watch.Named(target.Name), watch.As[corev1.Service], changed)
 	endpoints := watch.Start(ctx, l.Dynamic.Resource(discoveryv1.SchemeGroupVersion.WithResource("endpointslices")).Namespace(target.Namespace),
@@ -26,18 +27,14 @@ func (l *Live) WatchService(ctx context.Context, target v1alpha1.Service, update
 	if !services.Synced(ctx) || !endpoints.Synced(ctx) {
 		return
 	}
-	var known []string
-	for first := true; ; first = false {
-		if found := readyAddresses(services.Get(target.Name), target.Port, endpoints.List()); first || !slices.Equal(found, known) {
+	known := []string{"nothing yet"}
+	watch.Follow(ctx, func() time.Duration {
+		if found := readyAddresses(services.Get(target.Name), target.Port, endpoints.List()); !slices.Equal(found, known) {
 			known = found
 			update(found)
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-		}
-	}
+		return 0
+	}, changed)
 }
 
 func readyAddresses(service *corev1.Service, port int32, endpointSlices []*discoveryv1.EndpointSlice) []string {

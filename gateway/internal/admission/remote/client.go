@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -29,6 +31,7 @@ const (
 	usualResponse = 1 << 20
 	// maxResponse fits the largest patch, and warnings.
 	maxResponse = pipeline.MaxPatchBytes + usualResponse
+	usualDepth  = 100
 	// unaryPeriod is how long a server without a sound DecideStream is not asked for it again.
 	unaryPeriod = time.Minute
 )
@@ -96,7 +99,7 @@ func (c *Client) send(ctx context.Context, request *pb.DecisionRequest, size int
 	switch {
 	case !isExhausted(err):
 		return response, err
-	case size > c.acceptedSize.Load() && c.refusesSize(ctx, request.SizeVT()):
+	case isDeep(request.GetObject() + request.GetOldObject() + request.GetParent()), size > c.acceptedSize.Load() && c.refusesSize(ctx, request.SizeVT()):
 		return nil, pipeline.ErrTooLarge
 	case repeatable:
 		return c.sendForLargeAnswer(ctx, request)
@@ -153,6 +156,16 @@ func (c *Client) refusesSize(ctx context.Context, size int) bool {
 		return isExhausted(err)
 	}
 	return size > decider.MaxMessageSize || refuses(size) && !refuses(0)
+}
+
+// isDeep is true of JSON that a decider may have refused because it ran out of stack.
+func isDeep(documents string) bool {
+	for tokens := jsontext.NewDecoder(strings.NewReader(documents)); tokens.StackDepth() <= usualDepth; {
+		if _, err := tokens.ReadToken(); err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // expired does not wait for the context's own timer: a stream's may fire first.

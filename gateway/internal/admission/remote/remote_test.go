@@ -271,6 +271,8 @@ func TestSize(t *testing.T) {
 	err := ask(connect(t, busy.address, v1alpha1.None), "a")
 	assert.ErrorContains(t, err, "ResourceExhausted")
 	assert.NotErrorIs(t, err, pipeline.ErrTooLarge)
+	deep := &pb.DecisionRequest{Object: "{}", OldObject: strings.Repeat("[", 300) + strings.Repeat("]", 300)}
+	assert.ErrorIs(t, call(connect(t, busy.address, v1alpha1.None), patience, deep), pipeline.ErrTooLarge, "as the SDKs say when their stack runs out")
 }
 
 func TestLargeAnswerArrives(t *testing.T) {

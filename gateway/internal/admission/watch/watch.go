@@ -14,20 +14,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// Signal says that something has changed since it was last received from.
-type Signal chan struct{}
-
-// NewSignal returns a Signal that is not raised.
-func NewSignal() Signal { return make(Signal, 1) }
-
-// Raise never blocks, not even on a nil Signal.
-func (s Signal) Raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 // Named selects one object, which RBAC can grant by name.
 func Named(name string) metav1.ListOptions {
 	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
@@ -52,9 +38,9 @@ type item[T any] struct {
 }
 
 // Start follows the selected objects until the context ends, keeps what keep makes
-// of each, and raises changed whenever one changes.
+// of each, and tells changed whenever one changes.
 func Start[T any](ctx context.Context, resource dynamic.ResourceInterface, selection metav1.ListOptions,
-	keep func(*unstructured.Unstructured) (*T, error), changed Signal,
+	keep func(*unstructured.Unstructured) (*T, error), changed *Notifier,
 ) *Store[T] {
 	selected := func(options metav1.ListOptions) metav1.ListOptions {
 		options.FieldSelector, options.LabelSelector = selection.FieldSelector, selection.LabelSelector
@@ -80,9 +66,9 @@ func Start[T any](ctx context.Context, resource dynamic.ResourceInterface, selec
 			return &item[T]{metav1.ObjectMeta{Name: object.GetName(), ResourceVersion: object.GetResourceVersion()}, value}, err
 		},
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(any) { changed.Raise() },
-			UpdateFunc: func(_, _ any) { changed.Raise() },
-			DeleteFunc: func(any) { changed.Raise() },
+			AddFunc:    func(any) { changed.Notify() },
+			UpdateFunc: func(_, _ any) { changed.Notify() },
+			DeleteFunc: func(any) { changed.Notify() },
 		},
 	})
 	go s.informer.RunWithContext(ctx)

@@ -5,11 +5,13 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/admission/match"
 	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
 	"github.com/postern-dev/postern/gateway/internal/admission/subresource"
+	"github.com/postern-dev/postern/gateway/internal/admission/watch"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
@@ -67,19 +69,10 @@ func (p *Path) index() {
 	}
 }
 
-// Paths are those that the gateway answers.
-type Paths struct{ current atomic.Pointer[pathSet] }
-
-type pathSet struct {
-	paths    map[string]*Path
-	replaced chan struct{}
-}
-
-// NewPaths returns Paths that have none yet.
-func NewPaths() *Paths {
-	p := new(Paths)
-	p.current.Store(&pathSet{replaced: make(chan struct{})})
-	return p
+// Paths are those that the gateway answers. The zero value has none.
+type Paths struct {
+	current atomic.Value // map[string]*Path
+	changed watch.Notifier
 }
 
 // Set replaces all paths, and takes them over.
@@ -87,23 +80,25 @@ func (p *Paths) Set(paths map[string]*Path) {
 	for _, path := range paths {
 		path.index()
 	}
-	close(p.current.Swap(&pathSet{paths, make(chan struct{})}).replaced)
+	p.current.Store(paths)
+	p.changed.Notify()
 }
 
 // Find returns a path, or nil.
-func (p *Paths) Find(path string) *Path { return p.current.Load().paths[path] }
+func (p *Paths) Find(path string) *Path {
+	paths, _ := p.current.Load().(map[string]*Path)
+	return paths[path]
+}
 
 // Await is Find for a path that another replica may have registered a moment ago.
 func (p *Paths) Await(ctx context.Context, path string) *Path {
-	for {
-		set := p.current.Load()
-		if found := set.paths[path]; found != nil {
-			return found
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	watch.Follow(ctx, func() time.Duration {
+		if p.Find(path) != nil {
+			stop()
 		}
-		select {
-		case <-set.replaced:
-		case <-ctx.Done():
-			return nil
-		}
-	}
+		return 0
+	}, &p.changed)
+	return p.Find(path)
 }

@@ -66,7 +66,7 @@ func start(t *testing.T, deciders ...*pipeline.Decider) *gateway {
 	require.NoError(t, err)
 	g.telemetry, err = telemetry.New(t.Context(), log, "test")
 	require.NoError(t, err)
-	c, known := pipelinetest.Recorded(t, "pods.CREATE"), NewPaths()
+	c, known := pipelinetest.Recorded(t, "pods.CREATE"), new(Paths)
 	c.Options.Observe = g.telemetry.Decided
 	paths := map[string]*Path{}
 	for _, phase := range []v1alpha1.Phase{v1alpha1.Mutate, v1alpha1.Validate} {

@@ -119,7 +119,7 @@ func (s *Store) reloadServing(ctx context.Context, h *handover, registered Regis
 	}
 	if !fresh.leaf.Leaf.Equal(old.leaf.Leaf) || !sameCertificates(fresh.roots, old.roots) {
 		s.mounted.Store(fresh)
-		s.announce()
+		s.Changed.Notify()
 		s.options.Log.Info("certificate files loaded", "expires", fresh.leaf.Leaf.NotAfter, "authorities", len(fresh.roots))
 	}
 	return nil

@@ -62,7 +62,7 @@ func TestANewAuthorityInFilesIsRegisteredBeforeItIsUsed(t *testing.T) {
 	files, old, fresh := filesIn(t.TempDir()), authority(t), authority(t)
 	renew(t, files, old)
 	store := open(t, Options{Files: files})
-	changed := store.Changed()
+	changed := store.CABundle()
 	var carried atomic.Bool
 	var h handover
 	reload := func() {
@@ -73,7 +73,7 @@ func TestANewAuthorityInFilesIsRegisteredBeforeItIsUsed(t *testing.T) {
 
 	renew(t, files, fresh)
 	reload()
-	assert.NotEqual(t, changed, store.Changed())
+	assert.NotEqual(t, changed, store.CABundle())
 	assert.Equal(t, string(old.certPEM)+string(fresh.certPEM), string(store.CABundle()))
 	assert.NoError(t, handshake(trusting(old.certPEM, gatewayHost), store.ServerTLS()))
 

@@ -3,7 +3,7 @@ package certs
 import (
 	"context"
 	"log/slog"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -21,71 +21,50 @@ const (
 
 // Issuer keeps the certificates of deciders behind Services issued.
 type Issuer struct {
-	Certificates *Store
-	Client       kubernetes.Interface
-	Deciders     func() []*pipeline.Decider
-	// Changed is raised when Deciders has changed.
-	Changed watch.Signal
-	Log     *slog.Logger
+	Certificates    *Store
+	Client          kubernetes.Interface
+	Deciders        func() []*pipeline.Decider
+	DecidersChanged *watch.Notifier
+	Log             *slog.Logger
 
-	faults sync.Map // DeciderSecret to error
+	faults atomic.Value // map[DeciderSecret]error
 }
 
 // Run fills the teams' Secrets until the context ends.
 func (i *Issuer) Run(ctx context.Context) {
-	for {
-		rotated, interval := i.Certificates.Changed(), filledInterval
-		if !i.pass(ctx) {
-			interval = unfilledInterval
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-rotated:
-		case <-i.Changed:
-		case <-time.After(interval):
-		}
-	}
+	watch.Follow(ctx, func() time.Duration { return i.pass(ctx) }, i.DecidersChanged, &i.Certificates.Changed)
 }
 
-// pass reports whether every Secret is filled.
-func (i *Issuer) pass(ctx context.Context) bool {
+func (i *Issuer) pass(ctx context.Context) time.Duration {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
-	done, filled := map[DeciderSecret]bool{}, true
+	faults, next := map[DeciderSecret]error{}, filledInterval
 	for _, d := range i.Deciders() {
-		secret, needed := secretOf(d)
-		if !needed || done[secret] {
+		secret := secretOf(d)
+		if _, done := faults[secret]; done || secret.Name == "" {
 			continue
 		}
-		done[secret] = true
-		if err := i.Certificates.FillSecret(ctx, i.Client, secret); err == nil {
-			i.faults.Delete(secret)
-		} else if filled = false; ctx.Err() == nil {
-			if _, known := i.faults.Swap(secret, err); !known {
-				i.Log.Warn("a decider's certificate was not issued", "decider", d.Name, "error", err)
-			}
+		if faults[secret] = i.Certificates.FillSecret(ctx, i.Client, secret); faults[secret] == nil {
+			continue
+		}
+		if next = unfilledInterval; i.Fault(d) == nil && ctx.Err() == nil {
+			i.Log.Warn("a decider's certificate was not issued", "decider", d.Name, "error", faults[secret])
 		}
 	}
-	for secret := range i.faults.Range {
-		if !done[secret.(DeciderSecret)] {
-			i.faults.Delete(secret)
-		}
-	}
-	return filled
+	i.faults.Store(faults)
+	return next
 }
 
 // Fault returns why a decider's Secret could not be filled at the last try.
 func (i *Issuer) Fault(d *pipeline.Decider) error {
-	secret, _ := secretOf(d)
-	fault, _ := i.faults.Load(secret)
-	err, _ := fault.(error)
-	return err
+	faults, _ := i.faults.Load().(map[DeciderSecret]error)
+	return faults[secretOf(d)]
 }
 
-func secretOf(d *pipeline.Decider) (secret DeciderSecret, needed bool) {
+// secretOf has no name if the decider needs none.
+func secretOf(d *pipeline.Decider) (secret DeciderSecret) {
 	if secret.Name = d.Spec.Endpoint.IssuedSecret(); secret.Name != "" {
 		secret.Namespace, secret.Service = d.Spec.Endpoint.Service.Namespace, d.Spec.Endpoint.Service.Name
 	}
-	return secret, secret.Name != ""
+	return secret
 }

@@ -51,7 +51,7 @@ func steadyState(t *testing.T, n namespace) {
 	options.Overlap, options.Clock = overlap, clock
 	first := open(t, options)
 	require.NoError(t, first.FillSecret(t.Context(), n.gateway, guard))
-	own, team, changed := n.get(ownSecret), n.get("guard-postern-tls"), first.Changed()
+	own, team, changed := n.get(ownSecret), n.get("guard-postern-tls"), first.issued.Load()
 
 	options.Hosts = []string{"renamed.example"}
 	second := open(t, options)
@@ -63,7 +63,7 @@ func steadyState(t *testing.T, n namespace) {
 
 	assert.Equal(t, own, n.get(ownSecret))
 	assert.Equal(t, team, n.get("guard-postern-tls"))
-	assert.Equal(t, changed, first.Changed())
+	assert.Same(t, changed, first.issued.Load())
 }
 
 // rotation plays the registration and a kubelet that lags one whole step.

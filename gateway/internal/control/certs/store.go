@@ -24,6 +24,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/postern-dev/postern/decider"
+	"github.com/postern-dev/postern/gateway/internal/admission/watch"
 )
 
 const (
@@ -68,14 +69,13 @@ func (r Registered) carries(ctx context.Context, bundle []byte) bool {
 
 // Store holds the certificates in force. It is safe for concurrent use.
 type Store struct {
+	// Changed tells of a change to CABundle, or to what FillSecret would write.
+	Changed watch.Notifier
 	options Options
 
 	issued    atomic.Pointer[issued]
 	mounted   atomic.Pointer[identity]
 	clientCAs atomic.Pointer[x509.CertPool]
-
-	mu      sync.Mutex
-	changed chan struct{}
 }
 
 // identity is a serving certificate and the authorities that the API server
@@ -99,7 +99,7 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 	options.Overlap = cmp.Or(options.Overlap, defaultOverlap)
 	options.Clock = cmp.Or(options.Clock, clock.WithDelayedExecution(clock.RealClock{}))
 	options.Log = cmp.Or(options.Log, slog.Default())
-	s := &Store{options: options, changed: make(chan struct{})}
+	s := &Store{options: options}
 
 	if options.Files != (Files{}) {
 		mounted, err := options.Files.read()
@@ -145,14 +145,6 @@ func (s *Store) Run(ctx context.Context, registered Registered) {
 
 // CABundle returns the PEM that the webhook configurations must carry.
 func (s *Store) CABundle() []byte { return bundleOf(s.serving().roots) }
-
-// Changed returns a channel that is closed when next the certificates change:
-// CABundle, or what FillSecret would write. Take it before reading either.
-func (s *Store) Changed() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.changed
-}
 
 // Expiry returns when the serving certificate ends, and the earlier of when
 // the authority behind it and the one for deciders do.
@@ -251,13 +243,6 @@ func (s *Store) adopt(ring keyring) error {
 		fresh.clients = append(fresh.clients, &client.Certificate)
 	}
 	s.issued.Store(fresh)
-	s.announce()
+	s.Changed.Notify()
 	return nil
-}
-
-func (s *Store) announce() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	close(s.changed)
-	s.changed = make(chan struct{})
 }

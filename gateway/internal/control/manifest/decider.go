@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -67,23 +66,9 @@ func Decider(object *jsondoc.Node) (*pipeline.Decider, error) {
 func DecodeStrictly(object *jsondoc.Node, into any) error {
 	unknown, err := kubejson.UnmarshalStrict([]byte(object.JSON()), into)
 	if mistyped := new(json.UnmarshalTypeError); errors.As(err, &mistyped) {
-		return fmt.Errorf("%s: expected %s, found %s", mistyped.Field, describeType(mistyped.Type), mistyped.Value)
+		return fmt.Errorf("%s: expected %s, found %s", mistyped.Field, jsondoc.DescribeType(mistyped.Type), mistyped.Value)
 	}
 	return errors.Join(append(unknown, err)...)
-}
-
-func describeType(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.String:
-		return "a string (quote it)"
-	case reflect.Bool:
-		return "true or false"
-	case reflect.Slice:
-		return "a list"
-	case reflect.Map, reflect.Struct:
-		return "an object"
-	}
-	return "a whole number"
 }
 
 // checkFormats names the field, which the decoder's errors for these do not.

@@ -90,7 +90,7 @@ func TestBadManifestsNameFileFieldAndCause(t *testing.T) {
 	for text, want := range map[string]string{
 		with("failurepolicy: Ignore"):       `guard.yaml: unknown field "spec.failurepolicy"`,
 		with("handler: defaults"):           `line 15: key "handler" already set`,
-		with("priority: first"):             `spec.priority: expected a whole number, found string`,
+		with("priority: first"):             `spec.priority: expected a whole number (int32), found string`,
 		with("timeout: 2"):                  `spec.timeout: expected a string`,
 		with("timeout: 1m"):                 `spec.timeout: Invalid value: "1m"`,
 		with("phase: mutate"):               `spec.phase: Unsupported value: "mutate"`,

@@ -22,11 +22,12 @@ const retirement = 5 * time.Minute
 type Planner struct {
 	// Paths are for the webhook's handler.
 	Paths *webhook.Paths
+	// Changed tells of each Set.
+	Changed watch.Notifier
 
 	writing sync.Mutex
 	current atomic.Pointer[plan]
 	former  []formerBinding
-	changed watch.Signal
 }
 
 // plan is one revision of the deciders and their webhooks.
@@ -46,7 +47,7 @@ type formerBinding struct {
 
 // NewPlanner returns a Planner that knows no path until Set is called.
 func NewPlanner() *Planner {
-	p := &Planner{Paths: webhook.NewPaths(), changed: watch.NewSignal()}
+	p := &Planner{Paths: new(webhook.Paths)}
 	p.current.Store(new(plan))
 	return p
 }
@@ -80,7 +81,7 @@ func (p *Planner) Set(deciders []*pipeline.Decider) {
 	p.former = slices.DeleteFunc(p.former, func(f formerBinding) bool { return taken[place{f.path, f.Name, f.Direct, f.Projected}] })
 	p.publish(next)
 	p.current.Store(next)
-	p.changed.Raise()
+	p.Changed.Notify()
 }
 
 // settle ends the former bindings once the API server has followed a revision. On a

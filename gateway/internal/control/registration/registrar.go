@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/postern-dev/postern/gateway/internal/admission/watch"
+	"github.com/postern-dev/postern/gateway/internal/control/certs"
 )
 
 const (
@@ -23,13 +24,6 @@ const (
 	retryInterval = 2 * time.Second
 	writeTimeout  = 10 * time.Second
 )
-
-// Trust is the CA bundle that verifies the gateway.
-type Trust interface {
-	CABundle() []byte
-	// Changed is closed when next the bundle may have changed.
-	Changed() <-chan struct{}
-}
 
 // State compares the stored registration with the one that this replica wants.
 type State struct {
@@ -49,15 +43,18 @@ type State struct {
 // Registrar keeps the two webhook configurations in step with a Planner. Every replica
 // runs one and watches; only the leader writes. Nothing is removed at shutdown.
 type Registrar struct {
-	client  dynamic.Interface
-	gateway Gateway
-	planner *Planner
-	trust   Trust
-	log     *slog.Logger
+	// Changed tells of a State that is news to a Decider's status.
+	Changed watch.Notifier
+
+	client       dynamic.Interface
+	gateway      Gateway
+	planner      *Planner
+	certificates *certs.Store
+	log          *slog.Logger
 
 	leading atomic.Bool
 	state   atomic.Pointer[State]
-	wake    watch.Signal
+	wake    watch.Notifier
 
 	// Only Run uses these.
 	stores    map[configurationType]*watch.Store[configuration]
@@ -65,8 +62,8 @@ type Registrar struct {
 }
 
 // NewRegistrar returns a Registrar that does not lead yet.
-func NewRegistrar(client dynamic.Interface, gateway Gateway, planner *Planner, trust Trust, log *slog.Logger) *Registrar {
-	r := &Registrar{client: client, gateway: gateway, planner: planner, trust: trust, log: log, wake: watch.NewSignal()}
+func NewRegistrar(client dynamic.Interface, gateway Gateway, planner *Planner, certificates *certs.Store, log *slog.Logger) *Registrar {
+	r := &Registrar{client: client, gateway: gateway, planner: planner, certificates: certificates, log: log}
 	r.state.Store(new(State))
 	return r
 }
@@ -87,7 +84,7 @@ func (r *Registrar) Carries(_ context.Context, caBundle []byte) bool {
 // Lead makes this replica the writer until the context ends.
 func (r *Registrar) Lead(ctx context.Context) {
 	r.leading.Store(true)
-	r.wake.Raise()
+	r.wake.Notify()
 	<-ctx.Done()
 	r.leading.Store(false)
 }
@@ -97,33 +94,25 @@ func (r *Registrar) Lead(ctx context.Context) {
 func (r *Registrar) Run(ctx context.Context) {
 	r.stores = map[configurationType]*watch.Store[configuration]{}
 	for _, t := range configurationTypes() {
-		r.stores[t] = watch.Start(ctx, r.client.Resource(t.resource()), watch.Named(r.gateway.Name), watch.As[configuration], r.wake)
+		r.stores[t] = watch.Start(ctx, r.client.Resource(t.resource()), watch.Named(r.gateway.Name), watch.As[configuration], &r.wake)
 		if !r.stores[t].Synced(ctx) {
 			return
 		}
 	}
-	for ctx.Err() == nil {
-		trustChanged := r.trust.Changed()
-		var retry <-chan time.Time
-		if !r.reconcile(ctx).Current {
-			retry = time.After(retryInterval / 4)
+	watch.Follow(ctx, func() time.Duration {
+		if r.reconcile(ctx).Current {
+			return 0
 		}
-		select {
-		case <-ctx.Done():
-		case <-r.planner.changed:
-		case <-trustChanged:
-		case <-r.wake:
-		case <-retry:
-		}
-	}
+		return retryInterval / 4
+	}, &r.planner.Changed, &r.certificates.Changed, &r.wake)
 }
 
 func (r *Registrar) reconcile(ctx context.Context) *State {
 	wanted, before := r.planner.current.Load(), r.state.Load()
-	state := &State{revision: wanted.revision, caBundle: r.trust.CABundle(), Err: before.Err}
+	state := &State{revision: wanted.revision, caBundle: r.certificates.CABundle(), Err: before.Err}
 	edited := state.revision != before.revision || !bytes.Equal(state.caBundle, before.caBundle)
 	if edited && before.revision > 0 && r.leading.Load() {
-		sleep(ctx, headStart)
+		time.Sleep(headStart)
 	}
 	writes := r.compare(wanted.webhooks, state)
 	due := edited || state.Paused != before.Paused || time.Now().After(r.nextWrite)
@@ -176,18 +165,14 @@ func (r *Registrar) write(ctx context.Context, writes map[configurationType]*con
 
 func (r *Registrar) announce(before, state *State) {
 	r.state.Store(state)
+	if state.Current != before.Current || state.Paused != before.Paused || (state.Err == nil) != (before.Err == nil) {
+		r.Changed.Notify()
+	}
 	if state.Paused && !before.Paused {
 		r.log.Warn("paused: no request is reviewed until `postern resume`")
 	}
 	if state.Current && (!before.Current || before.revision != state.revision) {
 		r.log.Info("registration is current")
 		time.AfterFunc(followUp, func() { r.planner.settle(state.revision) })
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }

@@ -70,8 +70,8 @@ func (r *Reporter) registration(d store.Decider, api *api) metav1.Condition {
 	case d.Refused != nil:
 		return fails(registered, "Invalid", "this Decider is refused and guards nothing: %v", d.Refused)
 	}
-	if r.Registration != nil {
-		switch state := r.Registration(); {
+	if r.Registrar != nil {
+		switch state := r.Registrar.State(); {
 		case state.Paused:
 			return fails(registered, "Paused", "the gateway is paused: run `postern resume`")
 		case state.Err != nil:

@@ -23,6 +23,7 @@ import (
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/admission/remote"
+	"github.com/postern-dev/postern/gateway/internal/admission/watch"
 	"github.com/postern-dev/postern/gateway/internal/control/certs"
 	"github.com/postern-dev/postern/gateway/internal/control/registration"
 	"github.com/postern-dev/postern/gateway/internal/control/store"
@@ -32,8 +33,9 @@ const (
 	// A Decider that is not ready is looked at more often: someone is waiting for it.
 	readyInterval   = 15 * time.Second
 	unreadyInterval = 3 * time.Second
-	glanceInterval  = 300 * time.Millisecond
 	passTimeout     = time.Minute
+	// settleTime spares an edited Decider a status that is wrong a moment later.
+	settleTime = 300 * time.Millisecond
 )
 
 // Reporter writes the status of a cluster's Deciders.
@@ -43,55 +45,23 @@ type Reporter struct {
 	Typed    kubernetes.Interface
 	Pool     *remote.Pool
 	Issuer   *certs.Issuer
-	// Registration is nil if the gateway registers nothing.
-	Registration func() registration.State
-	Log          *slog.Logger
+	// Registrar is nil if the gateway registers nothing.
+	Registrar *registration.Registrar
+	Log       *slog.Logger
 }
 
 // Run reports until the context ends. It writes only what has changed.
 func (r *Reporter) Run(ctx context.Context) {
-	for ctx.Err() == nil {
-		seen, interval := r.glance(), unreadyInterval
-		if r.pass(ctx) {
-			interval = readyInterval
-		}
-		r.awaitNews(ctx, seen, interval)
+	news := []*watch.Notifier{&r.Deciders.Changed}
+	if r.Registrar != nil {
+		news = append(news, &r.Registrar.Changed)
 	}
-}
-
-// awaitNews returns after a Decider or the registration has changed, or the interval has passed.
-func (r *Reporter) awaitNews(ctx context.Context, seen glance, interval time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, interval)
-	defer cancel()
-	for edited := false; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(glanceInterval):
+	watch.Follow(ctx, func() time.Duration {
+		if time.Sleep(settleTime); r.pass(ctx) {
+			return readyInterval
 		}
-		if edited {
-			return
-		}
-		select {
-		case <-r.Deciders.Changed:
-			edited = true // one more round spares it a status that is wrong a moment later
-		default:
-			if r.glance() != seen {
-				return
-			}
-		}
-	}
-}
-
-// glance is what the conditions take from the registration.
-type glance struct{ current, paused, failed bool }
-
-func (r *Reporter) glance() glance {
-	if r.Registration == nil {
-		return glance{}
-	}
-	state := r.Registration()
-	return glance{state.Current, state.Paused, state.Err != nil}
+		return unreadyInterval
+	}, news...)
 }
 
 // pass reports whether every Decider is ready.

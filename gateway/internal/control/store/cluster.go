@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sort"
 	"sync/atomic"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -46,8 +47,8 @@ func (s Decider) Conditions() []metav1.Condition {
 
 // Cluster follows a cluster's Deciders. Each stands or falls by itself.
 type Cluster struct {
-	// Changed is raised after List has changed.
-	Changed watch.Signal
+	// Changed tells of an edit, once List shows it.
+	Changed watch.Notifier
 	all     atomic.Pointer[[]Decider]
 	apply   Apply
 	log     *slog.Logger
@@ -65,7 +66,7 @@ func FollowCluster(ctx context.Context, client dynamic.Interface, apply Apply, l
 	if _, err := resource.List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
 		return nil, fmt.Errorf("listing Deciders (install the chart, or give --deciders): %w", err)
 	}
-	changed := watch.NewSignal()
+	changed := new(watch.Notifier)
 	watched := watch.Start(ctx, resource, metav1.ListOptions{}, func(object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 		object.SetManagedFields(nil)
 		return object, nil
@@ -73,18 +74,9 @@ func FollowCluster(ctx context.Context, client dynamic.Interface, apply Apply, l
 	if !watched.Synced(ctx) {
 		return nil, ctx.Err()
 	}
-	c := &Cluster{Changed: watch.NewSignal(), apply: apply, log: log}
+	c := &Cluster{apply: apply, log: log}
 	c.update(watched.List())
-	go func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-changed:
-				c.update(watched.List())
-			}
-		}
-	}()
+	go watch.Follow(ctx, func() time.Duration { c.update(watched.List()); return 0 }, changed)
 	return c, nil
 }
 
@@ -124,7 +116,7 @@ func (c *Cluster) update(objects []*unstructured.Unstructured) {
 	if edited {
 		c.apply(inForce(all), refused)
 		c.log.Info("deciders loaded", "count", len(inForce(all)))
-		defer c.Changed.Raise()
+		defer c.Changed.Notify()
 	}
 	c.all.Store(&all)
 }

@@ -1,10 +1,7 @@
 package harness
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"net/http"
 	"path/filepath"
 	"regexp"
@@ -12,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -76,25 +72,6 @@ func (e *Env) Validating(t require.TestingT, name string) *registrationv1.Valida
 	stored, err := e.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(e.Context(), name, metav1.GetOptions{})
 	require.NoError(t, err)
 	return stored
-}
-
-// Ask posts an AdmissionReview to /validate or /mutate. An error means that there is no verdict.
-func (g Gateway) Ask(ctx context.Context, path string, review []byte) (*admissionv1.AdmissionResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, g.URL(path+"?timeout=30s"), bytes.NewReader(review))
-	if err != nil {
-		return nil, err
-	}
-	var answer admissionv1.AdmissionReview
-	body, err := testbed.Do(g.Client, request)
-	if err == nil {
-		err = json.Unmarshal(body, &answer)
-	}
-	if err == nil && answer.Response == nil {
-		err = errors.New("the answer has no response")
-	}
-	return answer.Response, err
 }
 
 // Metrics returns what a scrape would get.

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
-	"github.com/postern-dev/postern/gateway/internal/admission/watch"
 	"github.com/postern-dev/postern/gateway/internal/tools/reporting"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
@@ -36,17 +34,14 @@ var (
 )
 
 // Hub hands decisions to the open taps. The zero value has none.
-type Hub struct {
-	changing sync.Mutex
-	taps     atomic.Pointer[[]*tap]
-}
+type Hub struct{ slots [maxTaps]atomic.Pointer[tap] }
 
 type tap struct {
 	filter  *pb.TapRequest
 	limiter *semaphore.Weighted
 	queue   chan event
 	dropped atomic.Uint32
-	lost    watch.Signal
+	lost    chan struct{}
 }
 
 // event is a decision as cheaply as it can be kept. The tap's own goroutine does the rest.
@@ -59,16 +54,16 @@ type event struct {
 
 // Observe is for pipeline.Pipeline. It never waits.
 func (h *Hub) Observe(request *pipeline.Request, result *pipeline.Result) {
-	for _, t := range h.open() {
-		if !t.wants(request, result) {
+	for i := range h.slots {
+		t := h.slots[i].Load()
+		if t == nil || !t.wants(request, result) {
 			continue
 		}
 		weight := int64(max(proto.Size(result.Request)+proto.Size(result.Response)+len(result.Why), leastBytes))
 		if t.limiter.TryAcquire(weight) {
 			t.queue <- event{time.Now(), reporting.SubjectOf(request), result, weight}
-		} else {
-			t.dropped.Add(1)
-			t.lost.Raise()
+		} else if t.dropped.Add(1) == 1 { // so lost has room: the count is reset only after a receive
+			t.lost <- struct{}{}
 		}
 	}
 }
@@ -87,48 +82,28 @@ func (h *Hub) Follow(ctx context.Context, filter *pb.TapRequest, send func(*pb.T
 			return fmt.Errorf("%w: %q is not one of the outcomes %s", ErrFilter, outcome, strings.Join(reporting.Outcomes(), ", "))
 		}
 	}
-	t := &tap{filter: filter, limiter: semaphore.NewWeighted(queueBytes), queue: make(chan event, queueBytes/leastBytes), lost: watch.NewSignal()}
-	if err := h.add(t); err != nil {
-		return err
+	t := &tap{filter: filter, limiter: semaphore.NewWeighted(queueBytes), queue: make(chan event, queueBytes/leastBytes), lost: make(chan struct{}, 1)}
+	for i := range h.slots {
+		if h.slots[i].CompareAndSwap(nil, t) {
+			defer h.slots[i].Store(nil)
+			return t.forward(ctx, send)
+		}
 	}
-	defer h.remove(t)
+	return ErrTooMany
+}
 
+func (t *tap) forward(ctx context.Context, send func(*pb.TapResponse) error) error {
 	err := send(&pb.TapResponse{Version: Version})
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			err = ctx.Err()
 		case <-t.lost:
-			if dropped := t.dropped.Swap(0); dropped > 0 {
-				err = send(&pb.TapResponse{Version: Version, Dropped: dropped})
-			}
+			err = send(&pb.TapResponse{Version: Version, Dropped: t.dropped.Swap(0)})
 		case e := <-t.queue:
 			err = send(e.record())
 			t.limiter.Release(e.weight)
 		}
 	}
 	return err
-}
-
-func (h *Hub) open() []*tap {
-	if taps := h.taps.Load(); taps != nil {
-		return *taps
-	}
-	return nil
-}
-
-func (h *Hub) add(t *tap) error {
-	h.changing.Lock()
-	defer h.changing.Unlock()
-	if len(h.open()) == maxTaps {
-		return ErrTooMany
-	}
-	h.taps.Store(new(append(slices.Clone(h.open()), t)))
-	return nil
-}
-
-func (h *Hub) remove(t *tap) {
-	h.changing.Lock()
-	defer h.changing.Unlock()
-	h.taps.Store(new(slices.DeleteFunc(slices.Clone(h.open()), func(other *tap) bool { return other == t })))
 }
