@@ -71,7 +71,7 @@ func TestAMutatorChangesOnlyTheNewEphemeralContainer(t *testing.T) {
 	for _, container := range pod.Spec.EphemeralContainers {
 		images[container.Name] = container.Image
 	}
-	assert.Equal(t, map[string]string{"app": "example.com/app:1", "debug": "example.com/shell:1", "second": "mirror.example.com/image"}, images)
+	assert.Equal(t, map[string]string{"app": "example.test/app:1", "debug": "example.com/shell:1", "second": "mirror.example.com/image"}, images)
 }
 
 func TestATerminatingPodCanShedItsFinalizerAndNothingElse(t *testing.T) {

@@ -66,7 +66,7 @@ func logLines(c cluster, r harness.Gateway, guard *testbed.Process, spec string)
 		})
 		return lines[0]
 	}
-	assert.Empty(c, logged(""))
+	c.Eventually(func(t *assert.CollectT) { assert.Empty(t, logged("")) }) // once the last step's Decider is gone
 	requireOne(logged("guard"), "INFO", "denied")
 
 	guard.Kill()

@@ -4,7 +4,7 @@
 # "since" is a release from which the API server accepts the expression.
 
 # Objects
-- {expression: "$pod.containers.all(c, c.image.startsWith('example.com/'))", allowed: {}, refused: &nginx {template: {spec: {containers: [{name: web, image: nginx}]}}}}
+- {expression: "$pod.containers.all(c, c.image.startsWith('example.test/'))", allowed: {}, refused: &nginx {template: {spec: {containers: [{name: web, image: nginx}]}}}}
 - {expression: "$pod.containers.exists_one(c, has(c.resources.limits))", allowed: {}, refused: *nginx}
 - {expression: "$pod.containers.filter(c, c.name != 'app').map(c, c.image) == []", allowed: {}, refused: *nginx}
 - {expression: "!has($pod.hostNetwork) || !$pod.hostNetwork", allowed: {}, refused: {template: {spec: {hostNetwork: true}}}}

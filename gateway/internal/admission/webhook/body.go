@@ -42,14 +42,14 @@ func newLimiter() limiter {
 
 // take sheds a small review at once if its budget is spent. A large one may wait.
 func (l limiter) take(ctx context.Context, size int) (release func(), err error) {
-	part, weight := l.small, int64(min(size, largeBudget))
-	if weight > smallReview {
-		part = l.large
+	switch weight := int64(min(size, largeBudget)); {
+	case weight > smallReview && (l.large.TryAcquire(weight) || l.large.Acquire(ctx, weight) == nil):
+		return func() { l.large.Release(weight) }, nil
+	case weight <= smallReview && l.small.TryAcquire(2*weight): // as much again stays free, for smaller ones
+		l.small.Release(weight)
+		return func() { l.small.Release(weight) }, nil
 	}
-	if !part.TryAcquire(weight) && (part == l.small || part.Acquire(ctx, weight) != nil) {
-		return nil, &rejection{http.StatusServiceUnavailable, "the gateway is overloaded"}
-	}
-	return func() { part.Release(weight) }, nil
+	return nil, &rejection{http.StatusServiceUnavailable, "the gateway is overloaded"}
 }
 
 // bodies reads reviews within bounded memory.

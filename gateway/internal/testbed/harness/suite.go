@@ -14,7 +14,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/postern-dev/postern/gateway/internal/testbed"
 	"github.com/postern-dev/postern/gateway/internal/testbed/controlplane"
@@ -48,6 +50,7 @@ func (s *Suite) run(m *testing.M, afterwards []func() error) (err error) {
 	if s.Root, err = testbed.Root(); err != nil {
 		return err
 	}
+	log.SetLogger(logr.Discard()) // or the typed client prints a stack trace
 	// A plain `go test` must not try yesterday's binaries.
 	if out, err := exec.Command("make", "-C", s.Root, "test-programs").CombinedOutput(); err != nil {
 		return fmt.Errorf("make test-programs: %w\n%s", err, out)

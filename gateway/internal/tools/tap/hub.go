@@ -62,7 +62,7 @@ func (h *Hub) Observe(request *pipeline.Request, result *pipeline.Result) {
 		weight := int64(max(proto.Size(result.Request)+proto.Size(result.Response)+len(result.Why), leastBytes))
 		if t.limiter.TryAcquire(weight) {
 			t.queue <- event{time.Now(), reporting.SubjectOf(request), result, weight}
-		} else if t.dropped.Add(1) == 1 { // so lost has room: the count is reset only after a receive
+		} else if t.dropped.Add(1) == 1 { // so this never blocks: only a receive resets the count
 			t.lost <- struct{}{}
 		}
 	}
