@@ -91,9 +91,13 @@ type Kind = jsondoc.Kind
 
 // The kinds. KindMissing is that of a value that is not there.
 const (
-	KindMissing, KindNull            = jsondoc.Missing, jsondoc.Null
-	KindBool, KindNumber, KindString = jsondoc.Bool, jsondoc.Number, jsondoc.String
-	KindArray, KindObject            = jsondoc.Array, jsondoc.Object
+	KindMissing = jsondoc.Missing
+	KindNull    = jsondoc.Null
+	KindBool    = jsondoc.Bool
+	KindNumber  = jsondoc.Number
+	KindString  = jsondoc.String
+	KindArray   = jsondoc.Array
+	KindObject  = jsondoc.Object
 )
 
 // Kind returns the value's JSON type.
