@@ -13,6 +13,8 @@ import (
 
 	"github.com/postern-dev/postern/decider"
 	"github.com/postern-dev/postern/internal/expression"
+	"github.com/postern-dev/postern/internal/jsondoc"
+	"github.com/postern-dev/postern/internal/kube"
 )
 
 // celReasons are in order of precedence. Having none means Forbidden, except on
@@ -24,6 +26,8 @@ var celReasons = [...]struct {
 
 type celParams struct {
 	Validations []celValidation `json:"validations"`
+	// ExistingViolations is Allow (the default) or Deny.
+	ExistingViolations string `json:"existingViolations"`
 }
 
 type celValidation struct {
@@ -40,6 +44,9 @@ type celValidation struct {
 func (p *celParams) Validate() error {
 	if len(p.Validations) == 0 {
 		return errors.New("validations: list at least one expression")
+	}
+	if !slices.Contains([]string{"", "Allow", "Deny"}, p.ExistingViolations) {
+		return fmt.Errorf("existingViolations: %q is not Allow or Deny", p.ExistingViolations)
 	}
 	for i := range p.Validations {
 		if err := p.Validations[i].compile(); err != nil {
@@ -88,13 +95,18 @@ func validateCEL(ctx context.Context, req *decider.Request, params celParams) de
 		defer cancel()
 	}
 	evaluation := expression.NewEvaluation(req.Proto())
-	var unmet []*celValidation
+	tolerant := params.ExistingViolations != "Deny" && req.Operation == decider.Update
+	var unmet, existing []*celValidation
 	var failures []error
 	for i := range params.Validations {
 		v := &params.Validations[i]
-		if holds, err := evaluation.Holds(ctx, v.condition); err != nil {
+		switch holds, err := evaluation.Holds(ctx, v.condition); {
+		case holds:
+		case tolerant && !expression.BlamesSize(err) && !req.ScalesUp() && evaluation.IsExistingViolation(ctx, v.condition):
+			existing = append(existing, v)
+		case err != nil:
 			failures = append(failures, validationFailure(i, err))
-		} else if !holds {
+		default:
 			unmet = append(unmet, v)
 		}
 	}
@@ -105,13 +117,17 @@ func validateCEL(ctx context.Context, req *decider.Request, params celParams) de
 	for _, v := range unmet {
 		messages, rank = append(messages, v.explain(ctx, evaluation)), min(rank, v.rank)
 	}
-	tooCostly := func(err error) bool { return errors.Is(err, expression.ErrTooCostly) }
-	if i := slices.IndexFunc(failures, tooCostly); i >= 0 {
-		messages, rank = append(messages, failures[i].Error()), min(rank, 1)
+	for _, v := range existing {
+		req.Warn(kube.ExistingViolation + v.explain(ctx, evaluation))
+	}
+	if i := slices.IndexFunc(failures, expression.BlamesSize); i >= 0 {
+		if messages = append(messages, failures[i].Error()); errors.Is(failures[i], expression.ErrTooCostly) {
+			rank = min(rank, 1)
+		}
 	}
 	switch {
 	case len(messages) > 0:
-		for _, failure := range slices.DeleteFunc(failures, tooCostly) {
+		for _, failure := range slices.DeleteFunc(failures, expression.BlamesSize) {
 			req.Warn(failure.Error())
 		}
 		return decider.Deny(strings.Join(messages, "; ")).WithReason(celReasons[rank].reason)
@@ -119,6 +135,16 @@ func validateCEL(ctx context.Context, req *decider.Request, params celParams) de
 		return decider.Fail(errors.Join(failures...))
 	}
 	return decider.Allow()
+}
+
+// DenyExistingViolations returns a handler's valid params with Deny as the default of
+// existingViolations, if they have that field.
+func DenyExistingViolations(handler, params string) string {
+	object := jsondoc.Trust(params)
+	if handler != "cel" || object.Get("existingViolations").Text() != "" || object.Set(jsondoc.NewString("Deny"), "existingViolations") != nil {
+		return params
+	}
+	return object.JSON()
 }
 
 // validationFailure includes the detail, because the gateway shows a decider's

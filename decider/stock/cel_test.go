@@ -1,6 +1,7 @@
 package stock_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -121,4 +122,21 @@ func BenchmarkCEL(b *testing.B) {
 			})
 		}
 	}
+}
+
+func TestCELTimeoutOnALargeObjectIsRetryable(t *testing.T) {
+	request := &posternv1.DecisionRequest{
+		Handler: "cel", Params: `{"validations": [{"expression": "object.text.matches('(a|b)*a(a|b){900}c')"}]}`,
+		Object: `{"text": "` + strings.Repeat("a", 100_000) + `"}`, TimeLeft: durationpb.New(time.Minute),
+	}
+	handlers := stock.Handlers()
+	require.NoError(t, handlers.Check("cel", request.GetParams()))
+	assert.EventuallyWithT(t, func(t *assert.CollectT) { // on a busy machine the time may be gone before it starts
+		ctx, cancel := context.WithTimeout(context.Background(), 50*time.Millisecond)
+		defer cancel()
+		response, err := handlers.Decide(ctx, request)
+		require.NoError(t, err)
+		assert.Equal(t, decider.RetryLater, response.GetDeny().GetReason())
+		assert.Contains(t, response.GetDeny().GetMessage(), "the time ran out")
+	}, time.Minute, 100*time.Millisecond)
 }

@@ -11,15 +11,25 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/interpreter"
+	"google.golang.org/protobuf/proto"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
+	"github.com/postern-dev/postern/internal/jsondoc"
 	posternv1 "github.com/postern-dev/postern/proto/postern/v1"
 )
 
-// ErrTooCostly says that a request is too large for an expression. Whoever sends
-// the request chooses its size, so this must not count as a failure that a
+// Whoever sends a request chooses its size, so neither of these may count as a failure that a
 // failure policy could let through.
-var ErrTooCostly = errors.New("the request is too large to evaluate within CEL's cost limit")
+var (
+	ErrTooCostly = errors.New("the request is too large to evaluate within CEL's cost limit")
+	// ErrTooSlow may also be the doing of a busy machine.
+	ErrTooSlow = errors.New("the time ran out while evaluating this large request; try again")
+)
+
+// BlamesSize reports whether an error is one of those two.
+func BlamesSize(err error) bool { return errors.Is(err, ErrTooCostly) || errors.Is(err, ErrTooSlow) }
+
+var errTimeout = fmt.Errorf("the time ran out; try again: %w", context.DeadlineExceeded)
 
 // An evaluation that runs out of time blames the request if it has spent
 // heavyCost, a few milliseconds of work, or if the objects have largeSize bytes.
@@ -44,6 +54,9 @@ func (e *Error) Unwrap() error { return e.cause }
 type Evaluation struct {
 	variables     variables
 	budget, spent uint64
+	// abandoned is set once an expression runs on unheeded. It still uses the variables.
+	abandoned bool
+	stored    *Evaluation
 }
 
 // NewEvaluation has the budget of a ValidatingAdmissionPolicy. The request's
@@ -54,7 +67,7 @@ func NewEvaluation(request *posternv1.DecisionRequest) *Evaluation {
 
 // Match evaluates match conditions as the API server does: a false one wins over
 // any error. It returns the index of the condition that is false or has failed,
-// or -1 if all are true. The error is an [*Error], and ErrTooCostly outranks others.
+// or -1 if all are true. The error is an [*Error], and one that BlamesSize outranks others.
 func Match(ctx context.Context, conditions []*Condition, request *posternv1.DecisionRequest) (unmet int, err error) {
 	if len(conditions) == 0 {
 		return -1, nil
@@ -65,7 +78,7 @@ func Match(ctx context.Context, conditions []*Condition, request *posternv1.Deci
 		switch holds, failure := e.Holds(ctx, condition); {
 		case failure == nil && !holds:
 			return i, nil
-		case failure != nil && (err == nil || errors.Is(failure, ErrTooCostly) && !errors.Is(err, ErrTooCostly)):
+		case failure != nil && (err == nil || BlamesSize(failure) && !BlamesSize(err)):
 			unmet, err = i, failure
 		}
 	}
@@ -76,6 +89,27 @@ func Match(ctx context.Context, conditions []*Condition, request *posternv1.Deci
 func (e *Evaluation) Holds(ctx context.Context, condition *Condition) (bool, error) {
 	holds, err := evaluate[types.Bool](ctx, e, &condition.program)
 	return bool(holds), err
+}
+
+// IsExistingViolation reports whether a condition that an update does not meet is about the
+// object alone, is not met by the stored one either, and reads nothing that the update changes.
+func (e *Evaluation) IsExistingViolation(ctx context.Context, condition *Condition) bool {
+	m := e.variables.message
+	if m.GetOperation() != posternv1.Operation_OPERATION_UPDATE || condition.judgesTheChange ||
+		!slices.ContainsFunc(condition.fields, func(f field) bool { return len(f.path) > 0 }) {
+		return false
+	}
+	before, after := jsondoc.Trust(m.GetOldObject()), jsondoc.Trust(m.GetObject())
+	if slices.ContainsFunc(condition.fields, func(f field) bool { return !f.sameIn(before, after) }) {
+		return false
+	}
+	if e.stored == nil { // as a creation, so that a rule against updates is not taken for one on objects
+		creation := proto.CloneOf(m)
+		creation.Operation, creation.Object = posternv1.Operation_OPERATION_CREATE, m.GetOldObject()
+		e.stored = NewEvaluation(creation)
+	}
+	holds, err := e.stored.Holds(ctx, condition)
+	return !holds && !BlamesSize(err) && ctx.Err() == nil
 }
 
 // Text evaluates a message. The error is an [*Error].
@@ -96,8 +130,8 @@ func evaluate[T ref.Val](ctx context.Context, e *Evaluation, p *program) (result
 }
 
 func (e *Evaluation) run(ctx context.Context, p *program) (ref.Val, *Error) {
-	if e.spent == 0 && ctx.Err() != nil { // the time went on something else
-		return nil, &Error{cause: ctx.Err()}
+	if e.spent == 0 && !e.abandoned && errors.Is(ctx.Err(), context.DeadlineExceeded) { // the time went on something else
+		return nil, &Error{cause: errTimeout}
 	}
 	value, err := e.charge(ctx, p)
 	if err == nil && e.spent <= e.budget {
@@ -107,17 +141,19 @@ func (e *Evaluation) run(ctx context.Context, p *program) (ref.Val, *Error) {
 	switch ended := ctx.Err(); {
 	case errors.Is(ended, context.Canceled):
 		return nil, &Error{cause: ended}
-	case e.spent > e.budget, stopped.Cause == interpreter.CostLimitExceeded, ended != nil && e.spent >= heavyCost:
+	case e.spent > e.budget, stopped.Cause == interpreter.CostLimitExceeded:
 		return nil, &Error{cause: ErrTooCostly}
+	case e.abandoned, ended != nil && e.spent >= heavyCost:
+		return nil, &Error{cause: ErrTooSlow}
 	case errors.Is(err, interpreter.InterruptError{}):
-		return nil, &Error{cause: context.DeadlineExceeded}
+		return nil, &Error{cause: errTimeout}
 	}
 	return nil, e.describe(p, err)
 }
 
 // charge evaluates an expression, unless the budget is spent, and adds its cost.
 func (e *Evaluation) charge(ctx context.Context, p *program) (ref.Val, error) {
-	if e.spent > e.budget {
+	if e.spent > e.budget || e.abandoned {
 		return nil, ErrTooCostly
 	}
 	var value ref.Val
@@ -138,8 +174,8 @@ func (e *Evaluation) charge(ctx context.Context, p *program) (ref.Val, error) {
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {
-			e.spent = e.budget + 1 // nothing else may touch the variables now
-			return nil, ErrTooCostly
+			e.abandoned = true
+			return nil, ErrTooSlow
 		}
 	}
 	if cost := details.ActualCost(); cost != nil {

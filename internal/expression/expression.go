@@ -18,7 +18,8 @@ import (
 // Condition is an expression that is true or false.
 type Condition struct {
 	program
-	portable bool
+	portable, costly, judgesTheChange bool
+	fields                            []field
 }
 
 // Message is an expression that gives a string.
@@ -37,7 +38,8 @@ func CompileCondition(source string) (_ *Condition, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Condition{p, isPortable(source, checked)}, nil
+	fields := fieldsOf(checked)
+	return &Condition{p, isPortable(source, checked), isCostly(checked, fields), judgesTheChange(checked), fields}, nil
 }
 
 // CompileMessage compiles a message. An error gives line and column.
@@ -55,6 +57,12 @@ func CompileMessage(source string) (_ *Message, err error) {
 // and the request's userInfo, operation and namespace.
 func (c *Condition) Portable() bool { return c.portable }
 
+// Costly reports whether an API server may find an ordinary object too large for the condition.
+func (c *Condition) Costly() bool { return c.costly }
+
+// JudgesTheChange reports whether the condition looks at who asks, how, or what changes.
+func (c *Condition) JudgesTheChange() bool { return c.judgesTheChange }
+
 func compile(source string, want *cel.Type) (program, *cel.Ast, error) {
 	if strings.TrimSpace(source) == "" {
 		return program{}, nil, errors.New("must not be empty")
@@ -70,7 +78,7 @@ func compile(source string, want *cel.Type) (program, *cel.Ast, error) {
 	case !got.IsExactType(want):
 		return program{}, nil, fmt.Errorf("must give a %s, not %s", want, got)
 	}
-	plan, err := env.Program(checked, append(linearLoops(checked), cel.InterruptCheckFrequency(1))...)
+	plan, err := env.Program(checked, append(linearLoops(checked), linearPatterns(), cel.InterruptCheckFrequency(1))...)
 	return program{source, plan, inputsOf(checked)[varParent]}, checked, err
 }
 

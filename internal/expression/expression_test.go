@@ -207,8 +207,8 @@ func TestOnlyAHeavyRequestIsBlamedForADeadline(t *testing.T) {
 		want   error
 	}{
 		{500, "object != null", expired, context.DeadlineExceeded},
-		{heavyCost / 2, "object.items.all(a, a == 1)", expired, ErrTooCostly},
-		{largeSize, "object != null", expired, ErrTooCostly},
+		{heavyCost / 2, "object.items.all(a, a == 1)", expired, ErrTooSlow},
+		{largeSize, "object != null", expired, ErrTooSlow},
 		{largeSize, "true", expired, context.DeadlineExceeded},
 		{largeSize, "object != null", cancelled, context.Canceled},
 	} {

@@ -114,3 +114,12 @@ func (n *Node) DeleteMembers(unwanted func(name string, value *Node) bool) {
 }
 
 func (n *Node) setChildren(children []child) { n.children, n.index, n.searches = children, nil, 0 }
+
+// Mirror makes the value at a path the same as in source, absence included.
+func (n *Node) Mirror(source *Node, path ...string) error {
+	if value := source.Get(path...); value != nil {
+		return n.Set(value, path...)
+	}
+	n.Delete(path...)
+	return nil
+}

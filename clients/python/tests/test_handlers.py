@@ -86,3 +86,22 @@ def test_update_works_out_changes_and_finalizing():
     req = seen(update(held, pod(labels={"a/b": "c"})))
     assert (req.changes, req.finalizing) == (["/metadata/finalizers", "/metadata/labels/a~1b"], False)
     assert req.changed("metadata", "labels", "a/b") and not req.changed("metadata", "labels", "a")
+
+
+def test_tolerate():
+    def widget(**spec):
+        return {"apiVersion": "example.com/v1", "kind": "Widget", "spec": spec}
+
+    def tolerated(request):
+        return seen(request).tolerate("bad image", "spec", "image")
+
+    assert tolerated(update(widget(image="a"), widget(image="a", other=1)))
+    assert tolerated(update(widget(pools=[{"maxReplicas": 2}]), widget(pools=[{"maxReplicas": 1}])))
+    assert tolerated(update(widget(), widget(suspend=True)))
+    assert tolerated(scale(widget(size=2), 0, path=["spec", "size"]))
+    assert not tolerated(create(widget()))
+    assert not tolerated(update(widget(image="a"), widget(image="b")))
+    assert not tolerated(update(widget(replicas=2), widget(replicas=3)))
+    assert not tolerated(update(widget(replicas=0), widget()))
+    assert not tolerated(update(widget(suspend=True), widget(suspend=False)))
+    assert not tolerated(scale(widget(size=2), 3, path=["spec", "size"]))

@@ -10,6 +10,8 @@ export type Operation = "CREATE" | "UPDATE" | "DELETE" | "CONNECT" | "";
 
 const OPERATIONS: Operation[] = ["", "CREATE", "UPDATE", "DELETE", "CONNECT"];
 
+const COUNT_FIELD = /^\/spec\/(.*\/)?(\w*replicas|parallelism|suspend)$/i;
+
 /** What a handler judges. */
 export class Request {
   /** If via is set, the effect on the parent: an eviction is a DELETE, and a scale is an UPDATE. */
@@ -112,6 +114,30 @@ export class Request {
   changed(...path: (string | number)[]): boolean {
     const place = toPointer(path) + "/";
     return this.changes.some((change) => place.startsWith(change + "/") || change.startsWith(place));
+  }
+
+  /**
+   * Whether a violation at a path is older than this request, and may pass: this is an UPDATE that changes nothing
+   * there and does not scale up. The client then gets the message as a warning. The path must hold all that the rule
+   * has read.
+   */
+  tolerate(message: string, ...path: (string | number)[]): boolean {
+    const unchanged = this.object.get(...path).equals(this.oldObject.get(...path));
+    if (this.operation !== "UPDATE" || !unchanged || this.scalesUp) return false;
+    this.warn("existing violation: " + message);
+    return true;
+  }
+
+  /** Whether an UPDATE may raise a replica count or resume a Job. If reads hide the count, any change may. */
+  get scalesUp(): boolean {
+    return this.changes.some((change) => {
+      const pointer = change === "" || change === "/spec" ? "/spec/replicas" : change;
+      if (this.via !== "scale" && !COUNT_FIELD.test(pointer)) return false;
+      const steps = pointer.split("/").map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
+      const path = steps.slice(1).map((step) => (/^\d+$/.test(step) ? Number(step) : step));
+      const [was, now] = [this.oldObject.get(...path), this.object.get(...path)];
+      return (now.number() ?? Infinity) > (was.number() ?? 0) && !now.isTrue();
+    });
   }
 
   /** Shows a warning to the client, whether the request is allowed or denied. */

@@ -82,3 +82,23 @@ test("update works out changes and finalizing", async () => {
   assert.deepEqual([req.changes, req.finalizing], [["/metadata/finalizers", "/metadata/labels/a~1b"], false]);
   assert.deepEqual([req.changed("metadata", "labels", "a/b"), req.changed("metadata", "labels", "a")], [true, false]);
 });
+
+test("tolerate", async () => {
+  const widget = (spec: object) => ({ apiVersion: "example.com/v1", kind: "Widget", spec });
+  const change = (old: object, spec: object) => update(widget(old), widget(spec));
+  const path = ["spec", "size"];
+  for (const [request, tolerated] of [
+    [change({ image: "a" }, { image: "a", other: 1 }), true],
+    [change({ pools: [{ maxReplicas: 2 }] }, { pools: [{ maxReplicas: 1 }] }), true],
+    [change({}, { suspend: true }), true],
+    [scale(widget({ size: 2 }), 0, { path }), true],
+    [create(widget({})), false],
+    [change({ image: "a" }, { image: "b" }), false],
+    [change({ replicas: 2 }, { replicas: 3 }), false],
+    [change({ replicas: 0 }, {}), false],
+    [change({ suspend: true }, { suspend: false }), false],
+    [scale(widget({ size: 2 }), 3, { path }), false],
+  ] as const) {
+    assert.equal((await seen(request)).tolerate("bad image", "spec", "image"), tolerated, request.object);
+  }
+});

@@ -1,5 +1,6 @@
 import functools
 import operator
+import re
 import time
 from typing import Literal
 
@@ -16,6 +17,8 @@ _OPERATIONS: dict[int, Operation] = {
     pb.OPERATION_DELETE: "DELETE",
     pb.OPERATION_CONNECT: "CONNECT",
 }
+
+_COUNT_FIELD = re.compile(r"/spec/(.*/)?(\w*replicas|parallelism|suspend)", re.IGNORECASE)
 
 
 class Request:
@@ -135,6 +138,30 @@ class Request:
         """Whether an UPDATE changes anything at, below or above a path."""
         place = functools.reduce(_json.child_pointer, map(str, path), "") + "/"
         return any(place.startswith(change + "/") or change.startswith(place) for change in self.proto.changes)
+
+    def tolerate(self, message: str, *path: str | int) -> bool:
+        """Whether a violation at a path is older than this request, and may pass.
+
+        It is if this is an UPDATE that changes nothing there and does not scale up. The client then gets the message
+        as a warning. The path must hold all that the rule has read.
+        """
+        if self.operation != "UPDATE" or self.object.at(*path) != self.old_object.at(*path) or self.scales_up:
+            return False
+        self.warn("existing violation: " + message)
+        return True
+
+    @property
+    def scales_up(self) -> bool:
+        """Whether an UPDATE may raise a replica count or resume a Job. If reads hide the count, any change may."""
+        for change in self.proto.changes:
+            pointer = "/spec/replicas" if change in ("", "/spec") else change
+            if self.via == "scale" or _COUNT_FIELD.fullmatch(pointer):
+                steps = (step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:])
+                path = [int(step) if step.isdecimal() else step for step in steps]
+                was, now = self.old_object.at(*path), self.object.at(*path)
+                if (now.integer is None or now.integer > (was.integer or 0)) and not now.is_true:
+                    return True
+        return False
 
     def warn(self, message: str) -> None:
         """Shows a warning to the client, whether the request is allowed or denied."""
