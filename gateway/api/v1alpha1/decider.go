@@ -82,6 +82,10 @@ type DeciderSpec struct {
 	// ["*"] is all and [] is none.
 	// +optional
 	IncludeSubresources []string `json:"includeSubresources,omitzero"`
+	// IncludeHousekeeping also sends what Kubernetes itself does to finish, clean up and
+	// keep books, such as a controller's removal of a finalizer. Denying that can keep
+	// Jobs from completing and namespaces from going away.
+	IncludeHousekeeping bool `json:"includeHousekeeping,omitempty"`
 	// ObjectSelector matches the object's old or new labels; on a subresource,
 	// the parent's.
 	ObjectSelector *metav1.LabelSelector `json:"objectSelector,omitempty"`
@@ -146,9 +150,10 @@ type MatchCondition struct {
 	Expression string `json:"expression"`
 }
 
-// Exemption lets requests pass that meet everything it lists.
+// Exemption lets requests pass that meet everything it lists. In its users, namespaces and
+// names, * stands for any text.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.users) || has(self.groups) || has(self.namespaces) || has(self.names)",message="list users, groups, namespaces or names"
+// +kubebuilder:validation:XValidation:rule="has(self.users) || has(self.groups) || has(self.namespaces) || has(self.names) || has(self.objectSelector)",message="list users, groups, namespaces or names, or give an objectSelector"
 type Exemption struct {
 	// Users are the exempt callers, beside those in Groups.
 	Users []string `json:"users,omitempty"`
@@ -156,8 +161,11 @@ type Exemption struct {
 	Groups []string `json:"groups,omitempty"`
 	// Namespaces are the exempt objects' namespaces.
 	Namespaces []string `json:"namespaces,omitempty"`
-	// Names are the exempt objects' names; on a subresource, the parents'.
+	// Names are the exempt objects' names; on a subresource, the parents'. A workload's
+	// name also covers what it creates.
 	Names []string `json:"names,omitempty"`
+	// ObjectSelector matches the exempt objects' labels, in the same way as Names.
+	ObjectSelector *metav1.LabelSelector `json:"objectSelector,omitempty"`
 	// Reason says why. Each use writes it to the API server's audit log.
 	// +kubebuilder:validation:MinLength=1
 	Reason string `json:"reason"`

@@ -223,6 +223,11 @@ func (in *Exemption) DeepCopyInto(out *Exemption) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.ObjectSelector != nil {
+		in, out := &in.ObjectSelector, &out.ObjectSelector
+		*out = new(metav1.LabelSelector)
+		(*in).DeepCopyInto(*out)
+	}
 	if in.Expires != nil {
 		in, out := &in.Expires, &out.Expires
 		*out = (*in).DeepCopy()

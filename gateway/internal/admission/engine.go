@@ -12,6 +12,7 @@ import (
 
 	"github.com/postern-dev/postern/decider"
 	"github.com/postern-dev/postern/decider/stock"
+	"github.com/postern-dev/postern/gateway/internal/admission/cluster"
 	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
 	"github.com/postern-dev/postern/gateway/internal/admission/remote"
 )
@@ -22,6 +23,8 @@ type Options struct {
 	// Deciders says how to reach them. Without a StockAddress, the stock deciders run in
 	// this process.
 	Deciders remote.Options
+	// Live is nil unless deciders run as Pods of the cluster.
+	Live *cluster.Live
 	// Wrap, if set, goes around each decider's client.
 	Wrap func(pipeline.Caller) pipeline.Caller
 	Log  *slog.Logger
@@ -48,7 +51,19 @@ func New(options Options) *Engine {
 			}
 		}()
 	}
-	return &Engine{Pipeline: pipeline.New(options.Pipeline), Pool: remote.NewPool(options.Deciders, inProcess.DialContext), wrap: options.Wrap, stopStock: stop}
+	if options.Live != nil {
+		options.Deciders.WatchService = options.Live.WatchService
+	}
+	pool := remote.NewPool(options.Deciders, inProcess.DialContext)
+	if options.Live != nil {
+		options.Pipeline.DeciderPods = deciderPods{pool, options.Live}
+	}
+	return &Engine{Pipeline: pipeline.New(options.Pipeline), Pool: pool, wrap: options.Wrap, stopStock: stop}
+}
+
+type deciderPods struct {
+	*remote.Pool
+	*cluster.Live
 }
 
 // Connect gives a Caller to each of these deciders that has none, sorts them into

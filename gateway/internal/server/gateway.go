@@ -66,13 +66,10 @@ func assemble(ctx context.Context, s *Settings, log *slog.Logger) (g *gateway, e
 	}
 	g.telemetry.WatchCertificates(g.certificates.Expiry)
 
-	deciders := remote.Options{StockAddress: s.StockEndpoint, TLS: g.certificates.ClientTLS}
-	if g.live != nil {
-		deciders.WatchService = g.live.WatchService
-	}
 	g.engine = admission.New(admission.Options{
 		Pipeline: pipeline.Options{Cluster: g.objects, Excluded: s.excluded(), Observe: g.observe, Backlog: g.backlog},
-		Deciders: deciders, Wrap: g.telemetry.TraceCalls, Log: log,
+		Deciders: remote.Options{StockAddress: s.StockEndpoint, TLS: g.certificates.ClientTLS},
+		Live:     g.live, Wrap: g.telemetry.TraceCalls, Log: log,
 	})
 
 	if err := g.followDeciders(ctx); err != nil {

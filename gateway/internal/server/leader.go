@@ -45,6 +45,11 @@ func (g *gateway) lead(ctx context.Context) {
 				runTasks(ctx)
 			},
 			OnStoppedLeading: func() {},
+			OnNewLeader: func(string) {
+				if g.registrar != nil {
+					g.registrar.SawLeader()
+				}
+			},
 		},
 	}
 	for ctx.Err() == nil {

@@ -61,11 +61,15 @@ up() {
   install -m 755 "$self" "$dir/node.sh"
   cp -L "${KUBEBUILDER_ASSETS:?run this through make}"/{etcd,kubelet,kubectl,kube-{apiserver,controller-manager,scheduler,proxy}} "$dir/bin"
   openssl ecparam -name prime256v1 -genkey -noout -out "$dir/sa.key"
-  for user in admin node; do
-    openssl rand -hex 16 >"$dir/$user.token"
-    kubeconfig $node_ip:6443 $user >"$dir/$user.kubeconfig"
-  done
-  printf '%s\n' "$(cat "$dir/admin.token"),admin,1,system:masters" "$(cat "$dir/node.token"),system:node:node,2,system:nodes" >"$dir/tokens.csv"
+  while read -r user identity; do
+    echo "$(openssl rand -hex 16 | tee "$dir/$user.token"),$identity"
+    kubeconfig $node_ip:6443 "$user" >"$dir/$user.kubeconfig"
+  done >"$dir/tokens.csv" <<EOF
+admin admin,1,system:masters
+node system:node:node,2,system:nodes
+controllers system:kube-controller-manager,3
+scheduler system:kube-scheduler,4
+EOF
   chown -R $first_id:$first_id "$dir"
   start_node
 
@@ -123,9 +127,9 @@ start_kubernetes() {
     --service-account-issuer https://kubernetes.default.svc --service-account-key-file sa.key --service-account-signing-key-file sa.key \
     --kubelet-preferred-address-types InternalIP &>>apiserver.log &
   await kubectl get --raw /readyz
-  kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --use-service-account-credentials --root-ca-file certs/apiserver.crt \
+  kube-controller-manager --kubeconfig controllers.kubeconfig --leader-elect=false --use-service-account-credentials --root-ca-file certs/apiserver.crt \
     --service-account-private-key-file sa.key --flex-volume-plugin-dir "$dir/flex" &>>controllers.log &
-  kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false &>>scheduler.log &
+  kube-scheduler --kubeconfig scheduler.kubeconfig --leader-elect=false &>>scheduler.log &
   kube-proxy --kubeconfig "$KUBECONFIG" --proxy-mode nftables --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 \
     --conntrack-tcp-timeout-close-wait 0 --oom-score-adj 0 &>>proxy.log &
   cat >kubelet.yaml <<EOF

@@ -141,8 +141,9 @@ spec:
               exemptions:
                 description: Exemptions let some requests pass without the decider.
                 items:
-                  description: Exemption lets requests pass that meet everything it
-                    lists.
+                  description: |-
+                    Exemption lets requests pass that meet everything it lists. In its users, namespaces and
+                    names, * stands for any text.
                   properties:
                     expires:
                       description: |-
@@ -156,8 +157,9 @@ spec:
                         type: string
                       type: array
                     names:
-                      description: Names are the exempt objects' names; on a subresource,
-                        the parents'.
+                      description: |-
+                        Names are the exempt objects' names; on a subresource, the parents'. A workload's
+                        name also covers what it creates.
                       items:
                         type: string
                       type: array
@@ -166,6 +168,53 @@ spec:
                       items:
                         type: string
                       type: array
+                    objectSelector:
+                      description: ObjectSelector matches the exempt objects' labels,
+                        in the same way as Names.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
                     reason:
                       description: Reason says why. Each use writes it to the API
                         server's audit log.
@@ -180,9 +229,9 @@ spec:
                   - reason
                   type: object
                   x-kubernetes-validations:
-                  - message: list users, groups, namespaces or names
+                  - message: list users, groups, namespaces or names, or give an objectSelector
                     rule: has(self.users) || has(self.groups) || has(self.namespaces)
-                      || has(self.names)
+                      || has(self.names) || has(self.objectSelector)
                 maxItems: 256
                 type: array
               failurePolicy:
@@ -204,6 +253,12 @@ spec:
                   Handler names the function at the endpoint. It may be left out if the
                   endpoint has only one.
                 type: string
+              includeHousekeeping:
+                description: |-
+                  IncludeHousekeeping also sends what Kubernetes itself does to finish, clean up and
+                  keep books, such as a controller's removal of a finalizer. Denying that can keep
+                  Jobs from completing and namespaces from going away.
+                type: boolean
               includeManagedFields:
                 description: IncludeManagedFields sends metadata.managedFields to
                   the decider.

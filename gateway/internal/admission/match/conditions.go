@@ -2,7 +2,6 @@ package match
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -17,6 +16,10 @@ type Conditions struct {
 	compiled []*expression.Condition
 	// Portable is set if an API server could evaluate them all.
 	Portable bool
+	// Costly is set if one may exceed an API server's cost limit on an ordinary object.
+	Costly bool
+	// JudgeTheChange is set if one looks at who asks, or at what the request changes.
+	JudgeTheChange bool
 }
 
 func compileConditions(written []v1alpha1.MatchCondition) (*Conditions, error) {
@@ -32,6 +35,8 @@ func compileConditions(written []v1alpha1.MatchCondition) (*Conditions, error) {
 		c.compiled = append(c.compiled, compiled)
 	}
 	c.Portable = !slices.ContainsFunc(c.compiled, func(condition *expression.Condition) bool { return !condition.Portable() })
+	c.Costly = slices.ContainsFunc(c.compiled, (*expression.Condition).Costly)
+	c.JudgeTheChange = slices.ContainsFunc(c.compiled, (*expression.Condition).JudgesTheChange)
 	return c, nil
 }
 
@@ -40,7 +45,7 @@ func compileConditions(written []v1alpha1.MatchCondition) (*Conditions, error) {
 func (c *Conditions) Unmet(ctx context.Context, request *pb.DecisionRequest) (string, error) {
 	i, err := expression.Match(ctx, c.compiled, request)
 	switch {
-	case i < 0 || errors.Is(err, expression.ErrTooCostly):
+	case i < 0 || expression.BlamesSize(err):
 		return "", nil
 	case err != nil:
 		return "", fmt.Errorf("match condition %q: %w", c.written[i].Name, err)

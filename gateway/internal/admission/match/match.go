@@ -22,6 +22,8 @@ type Target struct {
 	Operation       pb.Operation
 	Namespace       string
 	ChangesMetadata bool // a status write changes one of GuardedMetadata
+	// AddOnState is matched only by a rule that names its group or its resource.
+	AddOnState bool
 }
 
 // NewTarget returns the Target of a request that changes no metadata.
@@ -53,6 +55,7 @@ type Matcher struct {
 	// Conditions is nil if the Decider has none.
 	Conditions         *Conditions
 	objects, namespace labels.Selector // nil for everything
+	exemptions         []exemption
 }
 
 // New compiles the matching part of a Decider.
@@ -69,7 +72,11 @@ func New(spec *v1alpha1.DeciderSpec) (*Matcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Matcher{Routes: routes(spec), Conditions: conditions, objects: objects, namespace: namespace}, nil
+	exemptions, err := compileExemptions(spec.Exemptions)
+	if err != nil {
+		return nil, err
+	}
+	return &Matcher{Routes: routes(spec), Conditions: conditions, objects: objects, namespace: namespace, exemptions: exemptions}, nil
 }
 
 // Canonical returns a selector, or nil if it selects everything.

@@ -213,8 +213,12 @@ func (r *Route) matches(t *Target) bool {
 		slices.Contains(r.Operations, t.Operation) &&
 		listed(r.Versions, t.Resource.GetVersion()) &&
 		(r.Scope == admissionv1.AllScopes || (t.Namespace == "" || t.IsNamespace()) == (r.Scope == admissionv1.ClusterScope)) &&
-		(!r.MetadataOnly || t.ChangesMetadata)
+		(!r.MetadataOnly || t.ChangesMetadata) &&
+		(!t.AddOnState || !r.NamesNothing())
 }
+
+// NamesNothing reports whether the route is about any resource of any group.
+func (r *Route) NamesNothing() bool { return r.Resource == Any && r.Groups[0] == Any }
 
 func listed[T ~string](list []T, value T) bool {
 	return slices.Contains(list, value) || slices.Contains(list, Any)

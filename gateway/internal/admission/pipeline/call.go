@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
-	"github.com/postern-dev/postern/gateway/internal/admission/match"
 	"github.com/postern-dev/postern/internal/expression"
 	"github.com/postern-dev/postern/internal/jsondoc"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
@@ -42,14 +41,14 @@ func (r *evaluation) prepareNow(ctx context.Context, c candidate) *call {
 		return nil
 	}
 	// Before the error: an exemption and a skip hold even when lookups fail.
-	exemption := match.Exemption(c.Spec.Exemptions, r.User, r.Namespace, r.Name)
+	exemption := c.Matcher.Exemption(r.User, r.Namespace, r.lineage(ctx))
 	switch {
 	case exemption != nil:
 		r.record(c.Decider, Exempted, exemption.Reason)
 	case r.DryRun && c.Spec.SideEffects == v1alpha1.Some:
 		r.record(c.Decider, Skipped, "it has side effects and this is a dry run").warn("skipped, because it has side effects and this is a dry run")
 	case err != nil:
-		r.fail(r.record(c.Decider, Failed, ""), err)
+		r.fail(ctx, r.record(c.Decider, Failed, ""), err)
 	case v.finalizing && c.Spec.Phase == v1alpha1.Mutate:
 		r.record(c.Decider, Skipped, "the update only removes finalizers")
 	default:
@@ -139,7 +138,7 @@ func (c *call) run(ctx context.Context) {
 }
 
 // judge turns an answer into a Status, and a mutator's patch into the new object.
-func (r *evaluation) judge(c *call) {
+func (r *evaluation) judge(ctx context.Context, c *call) {
 	err := c.Err
 	switch verdict := c.Response.GetVerdict().(type) {
 	case *pb.DecisionResponse_Allow:
@@ -147,7 +146,7 @@ func (r *evaluation) judge(c *call) {
 	case *pb.DecisionResponse_Deny:
 		r.deny(c.Result, verdict.Deny)
 	case *pb.DecisionResponse_Patch:
-		err = r.patch(c, verdict.Patch)
+		err = r.patch(ctx, c, verdict.Patch)
 	default:
 		if err == nil {
 			err = errors.New("its answer has no verdict")
@@ -156,6 +155,6 @@ func (r *evaluation) judge(c *call) {
 	if errors.Is(err, ErrTooLarge) {
 		r.deny(c.Result, &pb.Deny{Message: ErrTooLarge.Error()})
 	} else if err != nil {
-		r.fail(c.Result, err)
+		r.fail(ctx, c.Result, err)
 	}
 }

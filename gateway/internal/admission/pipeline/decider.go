@@ -24,6 +24,8 @@ type Decider struct {
 	Reads, Writes []jsondoc.Path // nil for everything
 	Matcher       *match.Matcher
 	Caller        Caller
+	// AwaitsCertificateUntil is set while a new decider has never been reached.
+	AwaitsCertificateUntil time.Time
 }
 
 // Order compares deciders by when they run.
@@ -88,12 +90,13 @@ type Caller interface {
 	Decide(context.Context, *pb.DecisionRequest) (*pb.DecisionResponse, error)
 }
 
-// Errors from a Caller that are more than a failure.
+// Errors from a Caller that the pipeline tells apart.
 var (
 	// ErrTooLarge is a denial, or padding would be a way past a fail-open decider.
-	ErrTooLarge = errors.New("the request is too large for the decider")
-	// ErrNoEndpoints does not block what the decider needs in order to start.
+	ErrTooLarge    = errors.New("the request is too large for the decider")
 	ErrNoEndpoints = errors.New("its Service has no ready endpoint")
+	ErrUnreachable = errors.New("it cannot be reached")
+	ErrTimeout     = errors.New("it did not answer in time; try again")
 )
 
 // PrivateError has a part that may quote an object. The client, whose object it

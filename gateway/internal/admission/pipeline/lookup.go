@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/admission/match"
 	"github.com/postern-dev/postern/internal/jsondoc"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
@@ -37,6 +38,9 @@ var errReplaced = errors.New("has been replaced: its UID is not the one that the
 type lookups struct {
 	parent, definition, liveNamespace lookup
 	cachedNamespace                   *pb.NamespaceInfo
+	// These are nil until they have been asked for.
+	owners []*jsondoc.Node
+	down   []*v1alpha1.Endpoint
 }
 
 type lookup struct {

@@ -22,9 +22,10 @@ var (
 	allow    = pipelinetest.Allow
 	deny     = pipelinetest.Deny
 	patch    = pipelinetest.Patch
+	write    = pipelinetest.Write
 )
 
-const mutate = "phase: Mutate"
+const mutate, kubelet, controller = "phase: Mutate", pipelinetest.Kubelet, pipelinetest.Controller
 
 func TestWhoSeesWhat(t *testing.T) {
 	const unseen, direct, projected = "unseen", "direct", "projected"

@@ -1,6 +1,8 @@
 package pipeline
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,7 +17,7 @@ import (
 // patch applies a mutator's patch here and now, because one that the API server
 // cannot apply fails the request whatever the failure policy. On an error the
 // object stays as it was.
-func (r *evaluation) patch(c *call, answer *pb.Patch) error {
+func (r *evaluation) patch(ctx context.Context, c *call, answer *pb.Patch) error {
 	if c.Decider.Spec.Phase != v1alpha1.Mutate {
 		return errors.New("it answered with a patch, which needs phase: Mutate")
 	}
@@ -33,13 +35,13 @@ func (r *evaluation) patch(c *call, answer *pb.Patch) error {
 	if err != nil {
 		return fmt.Errorf("its patch is unusable: %w", err)
 	}
-	changes := jsondoc.Diff(before, after)
+	changes := r.withoutBackfill(ctx, c, r.withoutDeploymentsFields(ctx, c, jsondoc.Diff(before, after)))
 	if len(changes) == 0 {
 		return nil
 	}
 	// Only what differs goes on, so that a value set to what it was keeps its spelling.
 	if after, err = changes.Apply(before); err == nil {
-		err = r.checkPatched(before, after, changes)
+		err = cmp.Or(r.checkPatched(before, after, changes), r.checkStillOwned(ctx, before, after, changes))
 	}
 	if err != nil {
 		return fmt.Errorf("its patch is unusable: %w", err)
@@ -52,6 +54,22 @@ func (r *evaluation) patch(c *call, answer *pb.Patch) error {
 	c.Status, c.Why = WouldPatch, "would change "+listPaths(jsondoc.Changes(before, after), 0)
 	c.warn(c.Why)
 	return nil
+}
+
+// drop takes some of a mutator's changes out, and tells the client why.
+func (c *call) drop(changes jsondoc.Patch, why string, unwanted func(jsondoc.Op) bool) (kept jsondoc.Patch) {
+	var dropped []jsondoc.Path
+	for _, op := range changes {
+		if unwanted(op) {
+			dropped = append(dropped, op.Path)
+		} else {
+			kept = append(kept, op)
+		}
+	}
+	if len(dropped) > 0 {
+		c.warn(fmt.Sprintf("its changes to %s were dropped, because %s", listPaths(dropped, 0), why))
+	}
+	return kept
 }
 
 // edit returns the decider's subject with its patch applied.
@@ -147,7 +165,7 @@ func (r *evaluation) checkPatched(before, after *jsondoc.Node, changes jsondoc.P
 			}
 		}
 	}
-	return builtin.CheckTypes(r.Kind, after, changes)
+	return cmp.Or(builtin.CheckTypes(r.Kind, after, changes), builtin.CheckMetadata(r.Kind, before, after, changes))
 }
 
 // mutableInPod reports whether an update may change this part of a Pod's spec.

@@ -26,12 +26,12 @@ func TestPatches(t *testing.T) {
 			patch: `{"kind":"\u0053cale","status":{"replicas":0.0}}`,
 		},
 		"a merge patch makes missing parents": {
-			review: "namespaces.CREATE", patch: `{"metadata":{"annotations":{"a/b~c":"x","absent":null}}}`,
-			want: `[{"op":"add","path":"/metadata/annotations","value":{"a/b~c":"x"}}]`,
+			review: "namespaces.CREATE", patch: `{"metadata":{"annotations":{"a/b":"x","absent":null}}}`,
+			want: `[{"op":"add","path":"/metadata/annotations","value":{"a/b":"x"}}]`,
 		},
 		"a key is escaped": {
-			review: "pods.CREATE", patch: `{"metadata":{"labels":{"a/b~c":"x"}}}`,
-			want: `[{"op":"add","path":"/metadata/labels/a~1b~0c","value":"x"}]`,
+			review: "widgets.CREATE", patch: `{"spec":{"a/b~c":"x"}}`,
+			want: `[{"op":"add","path":"/spec/a~1b~0c","value":"x"}]`,
 		},
 		"a 19-digit integer": {
 			review: "widgets.CREATE", patch: `{"spec":{"id":9223372036854775807}}`,
@@ -97,7 +97,7 @@ func TestPatches(t *testing.T) {
 			if test.rules == "" {
 				test.rules = rules(`"*"`, `"*"`)
 			}
-			outcome := recorded(t, test.review).Run(decider(t, "m", patch(test.patch), test.rules, test.more, mutate))
+			outcome := recorded(t, test.review).Run(decider(t, "m", onChange(test.patch), test.rules, test.more, mutate))
 			require.Nil(t, outcome.Refusal)
 			assert.Equal(t, test.want, outcome.Patch)
 			assert.Equal(t, test.warning != "", len(outcome.Warnings) == 1, outcome.Warnings)
@@ -121,6 +121,11 @@ func TestUnusablePatchIsItsDecidersFailure(t *testing.T) {
 		{"widgets.CREATE", "", `{"metadata":{"labels":{"a":1}}}`, "wrong type"},
 		{"widgets.scale.UPDATE", "", `{"spec":{"pool":{"size":"MARKER"}}}`, "wrong type"},
 		{"customresourcedefinitions.CREATE", "", `{"spec":{"versions":"MARKER"}}`, "wrong type"},
+		{"pods.CREATE", "", `{"metadata":{"labels":{"a":"MARKER!"}}}`, `would refuse "/metadata/labels"`},
+		{"widgets.CREATE", "", `{"metadata":{"annotations":{"MARKER!":"a"}}}`, `would refuse "/metadata/annotations"`},
+		{"pods.CREATE", "", `{"metadata":{"finalizers":["MARKER"]}}`, `would refuse "/metadata/finalizers"`},
+		{"widgets.CREATE", "", `{"metadata":{"ownerReferences":[{"name":"MARKER"}]}}`, `would refuse "/metadata/ownerReferences"`},
+		{"deployments.CREATE", "", `{"spec":{"template":{"metadata":{"labels":{"a":"MARKER!"}}}}}`, `would refuse "/spec/template/metadata/labels"`},
 		{"pods.CREATE", "", `{"kind":"MARKER"}`, "cannot change"},
 		{"pods.CREATE", "", `{"metadata":{"namespace":"MARKER"}}`, "cannot change"},
 		{"pods.UPDATE", "", `{"metadata":{"name":"MARKER"}}`, "cannot change"},
@@ -144,13 +149,13 @@ func TestUnusablePatchIsItsDecidersFailure(t *testing.T) {
 		{"pods.CREATE", "", "[" + strings.Repeat(`{"op":"copy","from":"/spec","path":"/spec/containers/-"},`, 40) + `{"op":"remove","path":"/x"}]`, "copies more than"},
 	} {
 		spec := []string{rules(`"*"`, `"*"`), test.more, mutate}
-		outcome := recorded(t, test.review).Run(decider(t, "m", patch(test.patch), spec...))
+		outcome := recorded(t, test.review).Run(decider(t, "m", onChange(test.patch), spec...))
 		if assert.NotNil(t, outcome.Refusal, test.cause) {
 			assert.Equal(t, pipeline.Internal, outcome.Refusal.Code)
 			assert.Contains(t, outcome.Refusal.Message, test.cause)
 			assert.NotContains(t, outcome.Refusal.Message, marker)
 		}
-		outcome = recorded(t, test.review).Run(decider(t, "m", patch(test.patch), append(spec, "failurePolicy: Ignore")...))
+		outcome = recorded(t, test.review).Run(decider(t, "m", onChange(test.patch), append(spec, "failurePolicy: Ignore")...))
 		assert.Nil(t, outcome.Refusal)
 		assert.Empty(t, outcome.Patch, "a failed mutator's edits are dropped whole")
 	}

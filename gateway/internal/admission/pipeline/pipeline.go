@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/admission/housekeeping"
 	"github.com/postern-dev/postern/gateway/internal/admission/match"
 	"github.com/postern-dev/postern/internal/jsondoc"
 )
@@ -30,6 +31,8 @@ type Options struct {
 	// Backlog, if set, runs Audit deciders after the answer. Otherwise they run
 	// before it.
 	Backlog *Backlog
+	// DeciderPods is nil if no decider can run in the cluster.
+	DeciderPods DeciderPods
 }
 
 // Pipeline admits requests. It is safe for concurrent use.
@@ -49,12 +52,21 @@ type evaluation struct {
 	edges   *Options
 	Request // Object is kept as the mutators so far have left it
 	lookups
-	target   *match.Target
-	excluded bool
-	labels   []labels.Set // what object selectors look at
-	views    []*view
-	results  []*Result
-	audits   []audit
+	target                 *match.Target
+	excluded, housekeeping bool
+	labels                 []labels.Set // what object selectors look at
+	views                  []*view
+	results                []*Result
+	audits                 []audit
+}
+
+func newEvaluation(edges *Options, request Request) *evaluation {
+	r := &evaluation{edges: edges, Request: request, target: request.target(), excluded: slices.Contains(edges.Excluded, request.Namespace)}
+	r.target.AddOnState = housekeeping.IsAddOnState(r.User, edges.Excluded, r.Resource.GetGroup(), r.Namespace)
+	r.housekeeping = housekeeping.Includes(housekeeping.Write{
+		User: r.User, Operation: r.Operation, Resource: r.Resource, Subresource: r.Subresource, Name: r.Name, Object: r.Object, OldObject: r.OldObject,
+	})
+	return r
 }
 
 // candidate is a decider whose rules match.
@@ -70,7 +82,7 @@ func (p *Pipeline) Admit(ctx context.Context, received *Request, phase v1alpha1.
 	if err != nil {
 		return nil, err
 	}
-	r := &evaluation{edges: &p.options, Request: request, target: request.target(), excluded: slices.Contains(p.options.Excluded, request.Namespace)}
+	r := newEvaluation(&p.options, request)
 	if phase == v1alpha1.Mutate {
 		r.mutate(ctx, r.candidates(bindings))
 	} else {
@@ -116,6 +128,8 @@ func (r *evaluation) routeTo(binding Binding) *match.Route {
 		r.explain(binding.Decider, "the namespace is excluded")
 	case !match.User(binding.Spec.Users, binding.Spec.Groups, r.User):
 		r.explain(binding.Decider, "the caller is not in users or groups")
+	case r.housekeeping && !binding.Spec.IncludeHousekeeping:
+		r.explain(binding.Decider, "it is Kubernetes' own housekeeping, and includeHousekeeping is not set")
 	case binding.Takes(route):
 		return route
 	}
@@ -149,7 +163,7 @@ func (r *evaluation) mutateOnce(ctx context.Context, c candidate) bool {
 		return false
 	}
 	call.run(ctx)
-	r.judge(call)
+	r.judge(ctx, call)
 	return call.Status == Allowed || call.Status == Patched
 }
 
@@ -174,8 +188,9 @@ func (r *evaluation) runTogether(ctx context.Context, calls []*call) {
 	}
 	calls[0].run(ctx)
 	others.Wait()
+	r.askWithoutMutatorsChanges(ctx, calls)
 	for _, call := range calls {
-		r.judge(call)
+		r.judge(ctx, call)
 	}
 }
 

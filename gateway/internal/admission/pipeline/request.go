@@ -31,6 +31,8 @@ type Request struct {
 	// Filtered says that the API server has matched the namespace selectors, so a
 	// mismatch here suggests stale labels.
 	Filtered bool
+	// Mutators, in the Validate phase, are those that the request may have passed.
+	Mutators []Binding
 
 	sub *subresource.Subresource // set by normalized
 }

@@ -2,8 +2,8 @@ package pipeline
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +27,7 @@ const (
 	Gone       Status = "gone"        // the parent does not exist any more
 	Failed     Status = "failed"
 	FailedOpen Status = "failed_open"
+	Recovery   Status = "recovery" // it is down, and a decider needs the request in order to start
 )
 
 // Result is one decider's part in a request.
@@ -94,7 +95,7 @@ func joinPresent(separator, a, b string) string {
 	return a + separator + b
 }
 
-func (r *evaluation) fail(result *Result, err error) {
+func (r *evaluation) fail(ctx context.Context, result *Result, err error) {
 	result.Status, result.Err, result.Why, result.warnings = Failed, err, WithDetail(err), nil
 	d := result.Decider
 	switch {
@@ -104,30 +105,20 @@ func (r *evaluation) fail(result *Result, err error) {
 		result.Status, result.code = Gone, Conflict
 	case errors.Is(err, ErrGone) || errors.Is(err, errReplaced):
 		result.Status = Skipped
-	case !d.FailsClosed() || r.neededForRecovery(d, err):
+	case !d.FailsClosed():
 		result.Status = FailedOpen
 		result.warn("failed, and the request went on without it: " + result.Why)
+	case isDown(err) && time.Now().Before(d.AwaitsCertificateUntil):
+		result.Status = FailedOpen
+		result.warn("is new, and not in force until its Pods have their certificate")
+	case r.neededForRecovery(ctx, d, err):
+		result.Status = Recovery
+		result.warn("is down, and the request went on without it, so that a decider can start")
 	case r.sub.Retried:
 		result.code = RetryLater
 	default:
 		result.code = Internal
 	}
-}
-
-// neededForRecovery reports whether a decider that has failed needs this request to recover.
-func (r *evaluation) neededForRecovery(d *Decider, err error) bool {
-	endpoint := d.Spec.Endpoint
-	if endpoint == nil || endpoint.Service == nil || endpoint.Service.Namespace != r.Namespace {
-		return false
-	}
-	if r.is("", "secrets") { // without its certificate it is ready, yet cannot be called
-		return r.Operation == pb.Operation_OPERATION_UPDATE && r.Name == endpoint.IssuedSecret()
-	}
-	creates := r.Operation == pb.Operation_OPERATION_CREATE
-	// The kubelet needs a token for a Pod, and some network plugins annotate it through its status.
-	startsPod := r.is("", "pods") && (creates && (r.Subresource == "" || r.Subresource == "binding") || r.Subresource == "status") ||
-		r.is("", "serviceaccounts") && r.Subresource == "token" && slices.Contains(r.User.GetGroups(), "system:nodes")
-	return errors.Is(err, ErrNoEndpoints) && (startsPod || r.is("", "endpoints") || r.is("discovery.k8s.io", "endpointslices"))
 }
 
 // WithDetail returns an error's text with its private part.

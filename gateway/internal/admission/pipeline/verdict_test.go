@@ -91,33 +91,6 @@ func TestDecidersWordsReachTheClientButNotTheError(t *testing.T) {
 	assert.EqualError(t, outcome.Results[0].Err, "it broke")
 }
 
-func TestDeciderWithoutEndpointsLetsItsOwnPodsStart(t *testing.T) {
-	everything := rules(`"*"`, `"*/*"`)
-	in := func(namespace string) *pipeline.Decider {
-		return decider(t, "a", pipelinetest.Fail(pipeline.ErrNoEndpoints), everything, "endpoint: {service: {name: guard, namespace: "+namespace+"}}")
-	}
-	for review, passes := range map[string]bool{
-		"pods.CREATE": true, "pods.binding.CREATE": true, "bindings.CREATE": true, "pods.status.UPDATE": true,
-		"pods.UPDATE": false, "pods.exec.CONNECT": false, "deployments.CREATE": false, "secrets.CREATE": false,
-	} {
-		assert.Equal(t, passes, recorded(t, review).Run(in("shop")).Refusal == nil, review)
-		assert.NotNil(t, recorded(t, review).Run(in("elsewhere")).Refusal, review)
-	}
-	assert.Nil(t, recorded(t, "pods.status.UPDATE").Set("/object/metadata/annotations/ip", `"a"`).Run(in("shop")).Refusal)
-	assert.Nil(t, recorded(t, "serviceaccounts.token.CREATE").Set("/userInfo/groups", `["system:nodes"]`).Run(in("shop")).Refusal)
-	assert.NotNil(t, recorded(t, "serviceaccounts.token.CREATE").Run(in("shop")).Refusal)
-}
-
-func TestDeciderDoesNotBlockItsOwnCertificate(t *testing.T) {
-	down := decider(t, "a", pipelinetest.Fail(errors.New("handshake")), rules(`"*"`, "secrets"), "endpoint: {service: {name: guard, namespace: shop}}")
-	update := func(name string) *pipeline.Outcome {
-		secret := `{"metadata":{"name":"` + name + `"}}`
-		return recorded(t, "secrets.CREATE").Set("/operation", `"UPDATE"`).Set("/object", secret).Set("/oldObject", secret).Run(down)
-	}
-	assert.Nil(t, update("guard-postern-tls").Refusal)
-	assert.NotNil(t, update("other").Refusal)
-}
-
 func TestWarnModeOnlyWarns(t *testing.T) {
 	spec := []string{rules("CREATE", "pods"), "mode: Warn", mutate}
 	outcome := recorded(t, "pods.CREATE").Run(

@@ -36,12 +36,6 @@ const (
 	unaryPeriod = time.Minute
 )
 
-// Errors that say no more than that a call got no answer.
-var (
-	ErrUnreachable = errors.New("it cannot be reached")
-	ErrTimeout     = errors.New("it did not answer in time")
-)
-
 // Client calls one decider.
 type Client struct {
 	unusable   error
@@ -80,7 +74,7 @@ func (c *Client) Decide(ctx context.Context, request *pb.DecisionRequest) (*pb.D
 		}
 		return response, nil
 	}
-	if err = c.describe(ctx, err); errors.Is(err, ErrTimeout) && c.answers.Load() == answers {
+	if err = c.describe(ctx, err); errors.Is(err, pipeline.ErrTimeout) && c.answers.Load() == answers {
 		c.hanging.Store(true)
 	}
 	return nil, err
@@ -201,9 +195,9 @@ func (c *Client) describe(ctx context.Context, err error) error {
 	case errors.Is(ctx.Err(), context.Canceled):
 		return ctx.Err()
 	case expired(ctx) || s.Code() == codes.DeadlineExceeded:
-		return ErrTimeout
+		return pipeline.ErrTimeout
 	case s.Code() == codes.Unavailable:
-		return &pipeline.PrivateError{Public: ErrUnreachable, Detail: s.Message()}
+		return &pipeline.PrivateError{Public: pipeline.ErrUnreachable, Detail: s.Message()}
 	}
 	return &pipeline.PrivateError{Public: fmt.Errorf("it answered with gRPC status %s", s.Code()), Detail: s.Message()}
 }

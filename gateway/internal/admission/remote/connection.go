@@ -29,26 +29,31 @@ const (
 	flowWindow = 4 << 20
 	// dnsInterval is how often a host name is resolved again. gRPC's own resolver
 	// waits for a connection to break, and so never sees a new replica.
-	dnsInterval = 5 * time.Second
+	dnsInterval  = 5 * time.Second
+	tcpKeepAlive = 30 * time.Second
 )
 
 // connection reaches all replicas behind one endpoint.
 type connection struct {
-	channel *grpc.ClientConn
-	service pb.DeciderServiceClient
-	streams streams
+	endpoint *v1alpha1.Endpoint
+	channel  *grpc.ClientConn
+	service  pb.DeciderServiceClient
+	streams  streams
 	// empty is set while a Service is known to have no ready endpoint.
 	empty atomic.Bool
 	stop  context.CancelFunc
 }
 
 func (p *Pool) connect(endpoint *v1alpha1.Endpoint) (*connection, error) {
-	options := p.dialOptions()
+	// gRPC's dialer leaves keepalives to the kernel, which waits two hours: longer than balancers do.
+	dial := func(ctx context.Context, address string) (net.Conn, error) {
+		return (&net.Dialer{KeepAlive: tcpKeepAlive}).DialContext(ctx, "tcp", address)
+	}
 	if endpoint == nil {
 		endpoint = &v1alpha1.Endpoint{Address: p.options.StockAddress}
 		if endpoint.Address == "" {
 			endpoint.Address = "127.0.0.1:0" // only a name for the dialer below
-			options = append(options, grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return p.dialStock(ctx) }))
+			dial = func(ctx context.Context, _ string) (net.Conn, error) { return p.dialStock(ctx) }
 		}
 	}
 	address := Address(endpoint)
@@ -57,15 +62,18 @@ func (p *Pool) connect(endpoint *v1alpha1.Endpoint) (*connection, error) {
 		return nil, err
 	}
 	addresses, target := manual.NewBuilderWithScheme("postern"), "postern:///"+address
+	options := p.dialOptions()
 	if isSocket(address) {
 		target = address
+	} else {
+		options = append(options, grpc.WithContextDialer(dial))
 	}
 	channel, err := grpc.NewClient(target, append(options, grpc.WithResolvers(addresses), grpc.WithTransportCredentials(security))...)
 	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	c := &connection{channel: channel, service: pb.NewDeciderServiceClient(channel), stop: stop}
+	c := &connection{endpoint: endpoint, channel: channel, service: pb.NewDeciderServiceClient(channel), stop: stop}
 	channel.Connect()
 
 	update := func(found []string) {

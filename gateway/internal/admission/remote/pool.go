@@ -5,19 +5,26 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/status"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
 	"github.com/postern-dev/postern/internal/wire"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
 // closeDelay outlasts every review that may still hold a replaced Decider.
 const closeDelay = 35 * time.Second
+
+const probeTimeout = 500 * time.Millisecond
 
 // Options say how to reach each kind of endpoint.
 type Options struct {
@@ -54,7 +61,7 @@ func (p *Pool) Client(spec *v1alpha1.DeciderSpec) *Client {
 	if p.connections[key] == nil {
 		c, err := p.connect(spec.Endpoint)
 		if err != nil {
-			return &Client{unusable: fmt.Errorf("%w: %w", ErrUnreachable, err)}
+			return &Client{unusable: fmt.Errorf("%w: %w", pipeline.ErrUnreachable, err)}
 		}
 		p.connections[key] = c
 	}
@@ -75,6 +82,24 @@ func (p *Pool) Keep(deciders []*pipeline.Decider) {
 			time.AfterFunc(closeDelay, c.close)
 		}
 	}
+}
+
+// Down returns the Services in a namespace that do not answer even a Check.
+func (p *Pool) Down(ctx context.Context, namespace string) (down []*v1alpha1.Endpoint) {
+	p.mu.Lock()
+	all := slices.Collect(maps.Values(p.connections))
+	p.mu.Unlock()
+	for _, c := range all {
+		if c.endpoint.Service == nil || c.endpoint.Service.Namespace != namespace {
+			continue
+		}
+		limited, cancel := context.WithTimeout(ctx, probeTimeout)
+		_, err := c.service.Check(limited, new(pb.CheckRequest))
+		if cancel(); status.Code(err) == codes.Unavailable || status.Code(err) == codes.DeadlineExceeded {
+			down = append(down, c.endpoint)
+		}
+	}
+	return down
 }
 
 // Close closes every connection in use.

@@ -148,7 +148,7 @@ func TestLateAnswerNeverMeetsTheNextRequest(t *testing.T) {
 			for i := range 100 {
 				// Deadlines on both sides of the moment of the answer.
 				timeout := []time.Duration{patience, time.Millisecond, 2 * time.Millisecond, 3 * time.Millisecond}[i%4]
-				if err := call(c, timeout, &pb.DecisionRequest{Uid: fmt.Sprint(caller, "-", i)}); errors.Is(err, ErrTimeout) {
+				if err := call(c, timeout, &pb.DecisionRequest{Uid: fmt.Sprint(caller, "-", i)}); errors.Is(err, pipeline.ErrTimeout) {
 					late.Add(1)
 				} else if assert.NoError(t, err) {
 					answered.Add(1)
@@ -181,7 +181,7 @@ func TestDeciderKnownToHangGetsFewCallsUntilItAnswers(t *testing.T) {
 	release := make(chan struct{})
 	s := (&server{before: func(context.Context, *pb.DecisionRequest) error { <-release; return nil }}).start(t)
 	c := connect(t, s.address, v1alpha1.None)
-	require.ErrorIs(t, call(c, 10*time.Millisecond, &pb.DecisionRequest{}), ErrTimeout)
+	require.ErrorIs(t, call(c, 10*time.Millisecond, &pb.DecisionRequest{}), pipeline.ErrTimeout)
 
 	var callers sync.WaitGroup
 	for range maxCalls / hangingShare {
@@ -199,7 +199,7 @@ func TestRestartCostsNoRequestOnceTheServerIsBack(t *testing.T) {
 	c := connect(t, first.address, v1alpha1.None)
 	require.NoError(t, ask(c, "before"))
 	first.Stop()
-	require.Eventually(t, func() bool { return errors.Is(ask(c, "down"), ErrUnreachable) }, patience, 10*time.Millisecond)
+	require.Eventually(t, func() bool { return errors.Is(ask(c, "down"), pipeline.ErrUnreachable) }, patience, 10*time.Millisecond)
 
 	(&server{address: first.address}).start(t)
 	require.Eventually(t, func() bool { return ask(c, "back") == nil }, patience, 10*time.Millisecond)
@@ -231,7 +231,7 @@ func TestOnlyCallsWithoutSideEffectsAreRepeated(t *testing.T) {
 	for sideEffects, calls := range map[v1alpha1.SideEffects]int32{v1alpha1.None: 2, v1alpha1.NoneOnDryRun: 1, v1alpha1.Some: 1} {
 		s := (&server{before: func(context.Context, *pb.DecisionRequest) error { return status.Error(codes.Unavailable, "MARKER") }}).start(t)
 		err := ask(connect(t, s.address, sideEffects), "a")
-		assert.ErrorIs(t, err, ErrUnreachable)
+		assert.ErrorIs(t, err, pipeline.ErrUnreachable)
 		assert.NotContains(t, err.Error(), "MARKER")
 		assert.Contains(t, pipeline.WithDetail(err), "MARKER")
 		assert.Equal(t, calls, s.calls.Load())

@@ -47,12 +47,12 @@ func takeNewEphemeralContainers(r Request, edited *jsondoc.Node) (err error) {
 }
 
 func takeResources(r Request, edited *jsondoc.Node) error {
-	err := mirror(r.Object, edited, "spec", "resources")
+	err := r.Object.Mirror(edited, "spec", "resources")
 	for _, list := range []string{"containers", "initContainers"} {
 		wanted := edited.Get("spec", list).ByName()
 		for name, container := range r.Object.Get("spec", list).ByName() {
 			if wanted[name] != nil {
-				err = cmp.Or(err, mirror(container, wanted[name], "resources"))
+				err = cmp.Or(err, container.Mirror(wanted[name], "resources"))
 			}
 		}
 	}

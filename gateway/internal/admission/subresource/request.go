@@ -97,14 +97,5 @@ func (s *Subresource) WriteBack(r Request, edited *jsondoc.Node) (*jsondoc.Node,
 
 // take writes back one field.
 func take(path ...string) func(Request, *jsondoc.Node) error {
-	return func(r Request, edited *jsondoc.Node) error { return mirror(r.Object, edited, path...) }
-}
-
-// mirror makes the value at path in target the same as in source, absence included.
-func mirror(target, source *jsondoc.Node, path ...string) error {
-	if value := source.Get(path...); value != nil {
-		return target.Set(value, path...)
-	}
-	target.Delete(path...)
-	return nil
+	return func(r Request, edited *jsondoc.Node) error { return r.Object.Mirror(edited, path...) }
 }

@@ -45,6 +45,8 @@ type Subresource struct {
 	ByDefault bool
 	// Retried is set if clients wait on a 429, and give up on any other refusal.
 	Retried bool
+	// StartsPod is set if a Pod may need such a request before it can run.
+	StartsPod bool
 	// Scanned is set if a scan tries it on stored objects.
 	Scanned bool
 	// Token is where its object holds a credential.
@@ -83,12 +85,12 @@ var table = []*Subresource{
 	},
 	{
 		Name: "binding", Parents: of("pods"), Alias: "bindings", Class: ParentClass, Kind: kind("v1", "Binding"), Operation: create, Effect: update,
-		uid: jsondoc.Path{"metadata", "uid"}, project: boundPod, writeBack: takeAnnotations,
+		StartsPod: true, uid: jsondoc.Path{"metadata", "uid"}, project: boundPod, writeBack: takeAnnotations,
 		simulator: simulator{impliedBy: hasNode, fill: fillBinding},
 	},
 	{Name: "ephemeralcontainers", Parents: of("pods"), Class: ObjectClass, Operation: update, Effect: update, ByDefault: true, writeBack: takeNewEphemeralContainers},
 	{Name: "resize", Parents: of("pods"), Class: ObjectClass, Operation: update, Effect: update, ByDefault: true, writeBack: takeResources},
-	{Name: "status", Generic: true, Class: StatusClass, Operation: update, Effect: update, writeBack: take("status")},
+	{Name: "status", Generic: true, Class: StatusClass, Operation: update, Effect: update, StartsPod: true, writeBack: take("status")},
 	{Name: "approval", Parents: of("certificatesigningrequests.certificates.k8s.io"), Class: StatusClass, Operation: update, Effect: update, writeBack: take("status", "conditions")},
 	{Name: "finalize", Parents: of("namespaces"), Class: StatusClass, Operation: update, Effect: update, writeBack: take("spec", "finalizers")},
 	{Name: "token", Parents: of("serviceaccounts"), Class: ParentClass, Kind: kind("authentication.k8s.io/v1", "TokenRequest"), Operation: create, Token: jsondoc.Path{"status", "token"}},

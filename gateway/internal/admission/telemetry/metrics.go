@@ -73,7 +73,7 @@ func (m *metrics) DecidersChanged(deciders []*pipeline.Decider, refused int) {
 	for _, d := range deciders {
 		names = append(names, d.Name)
 		m.decisionSeconds.WithLabelValues(d.Name)
-		for _, status := range []pipeline.Status{pipeline.Allowed, pipeline.Denied, pipeline.Failed, pipeline.FailedOpen} {
+		for _, status := range []pipeline.Status{pipeline.Allowed, pipeline.Denied, pipeline.Failed, pipeline.FailedOpen, pipeline.Recovery} {
 			m.decisions.WithLabelValues(d.Name, string(status))
 		}
 	}

@@ -67,7 +67,7 @@ func (t *Telemetry) Decided(request *pipeline.Request, result *pipeline.Result) 
 	switch result.Status {
 	case pipeline.Denied, pipeline.WouldDeny, pipeline.WouldPatch:
 		level = slog.LevelInfo
-	case pipeline.Failed, pipeline.FailedOpen:
+	case pipeline.Failed, pipeline.FailedOpen, pipeline.Recovery:
 		level = slog.LevelWarn
 	}
 	if !t.log.Enabled(context.Background(), level) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/admission/admissionreview"
 	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
 	"github.com/postern-dev/postern/gateway/internal/admission/telemetry"
@@ -90,6 +91,9 @@ func (h *Handler) answer(ctx context.Context, call *fasthttp.RequestCtx, path st
 	} else if err == nil {
 		defer release()
 		request.Filtered, request.TraceContext = found.Registered, telemetry.TraceContext(ctx)
+		if found.Phase == v1alpha1.Validate {
+			request.Mutators = h.paths.Find(PathOf(v1alpha1.Mutate, "")).For(request.Resource)
+		}
 		outcome, err = h.pipeline.Admit(ctx, &request.Request, found.Phase, found.For(request.Resource))
 	}
 	if err != nil {

@@ -44,6 +44,9 @@ type Path struct {
 // For returns the bindings that may have a rule on a resource, so that deciders on other
 // resources cost a request nothing.
 func (p *Path) For(resource *pb.Resource) []pipeline.Binding {
+	if p == nil {
+		return nil
+	}
 	if parent, _ := subresource.Resolve(resource, ""); parent != resource {
 		return p.Bindings
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -43,10 +44,13 @@ func (s *Store) FillSecret(ctx context.Context, client kubernetes.Interface, tar
 		if err != nil {
 			return err
 		}
+		wasEmpty := len(secret.Data[corev1.TLSCertKey]) == 0
 		if changed, err := s.issued.Load().fill(secret, target.Host()); !changed {
 			return err
 		}
-		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
+		if _, err = secrets.Update(ctx, secret, metav1.UpdateOptions{}); err == nil && wasEmpty {
+			s.firstFilled.Store(target, time.Now())
+		}
 		return err
 	})
 	switch {

@@ -61,6 +61,12 @@ func (i *Issuer) Fault(d *pipeline.Decider) error {
 	return faults[secretOf(d)]
 }
 
+// FilledLately reports whether a decider got its first certificate less than some time ago.
+func (i *Issuer) FilledLately(d *pipeline.Decider, within time.Duration) bool {
+	at, filled := i.Certificates.firstFilled.Load(secretOf(d))
+	return filled && time.Since(at.(time.Time)) < within
+}
+
 // secretOf has no name if the decider needs none.
 func secretOf(d *pipeline.Decider) (secret DeciderSecret) {
 	if secret.Name = d.Spec.Endpoint.IssuedSecret(); secret.Name != "" {

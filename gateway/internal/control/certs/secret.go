@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
+	coreapply "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/util/retry"
 )
 
@@ -133,8 +134,13 @@ func (s *Store) writeSecret(ctx context.Context, secret *corev1.Secret) error {
 		return err
 	}
 	_, err := secrets.Create(ctx, secret, metav1.CreateOptions{})
-	if apierrors.IsForbidden(err) {
+	if !apierrors.IsForbidden(err) {
+		return err
+	}
+	// RBAC can limit a creation to one name only if it is an apply. That would overwrite what another
+	// replica has just made, so this makes the Secret empty, and the caller starts again.
+	if _, err = secrets.Apply(ctx, coreapply.Secret(secret.Name, secret.Namespace), metav1.ApplyOptions{FieldManager: "postern"}); err != nil {
 		return fmt.Errorf("it is missing; run `kubectl -n %s create secret generic %s`, and the gateway will fill it: %w", secret.Namespace, secret.Name, err)
 	}
-	return err
+	return apierrors.NewAlreadyExists(corev1.Resource("secrets"), secret.Name)
 }

@@ -76,6 +76,8 @@ type Store struct {
 	issued    atomic.Pointer[issued]
 	mounted   atomic.Pointer[identity]
 	clientCAs atomic.Pointer[x509.CertPool]
+
+	firstFilled sync.Map // DeciderSecret to time.Time
 }
 
 // identity is a serving certificate and the authorities that the API server

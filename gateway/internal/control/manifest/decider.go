@@ -113,6 +113,10 @@ func compile(name string, spec v1alpha1.DeciderSpec) (*pipeline.Decider, error) 
 	if err := errors.Join(faults[:]...); err != nil {
 		return nil, err
 	}
+	// The stock decider cannot see that such a Decider's rules are about the caller or the change.
+	if conditions := d.Matcher.Conditions; spec.Endpoint == nil && (len(spec.Users)+len(spec.Groups) > 0 || conditions != nil && conditions.JudgeTheChange) {
+		d.Params = stock.DenyExistingViolations(spec.Handler, d.Params)
+	}
 	return d, nil
 }
 

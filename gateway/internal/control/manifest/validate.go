@@ -60,7 +60,8 @@ func validate(manifest *v1alpha1.Decider) field.ErrorList {
 	}
 	for i, e := range spec.Exemptions {
 		at := path.Child("exemptions").Index(i)
-		v.require(at, len(e.Users)+len(e.Groups)+len(e.Namespaces)+len(e.Names) > 0, "list users, groups, namespaces or names")
+		v.require(at, len(e.Users)+len(e.Groups)+len(e.Namespaces)+len(e.Names) > 0 || e.ObjectSelector != nil, "list users, groups, namespaces or names, or give an objectSelector")
+		v.require(at.Child("objectSelector"), e.ObjectSelector == nil || match.Canonical(e.ObjectSelector) != nil, "name at least one label, or leave it out")
 		v.require(at.Child("reason"), strings.TrimSpace(e.Reason) != "", "say why")
 		for list, names := range map[string][]string{"users": e.Users, "groups": e.Groups, "namespaces": e.Namespaces, "names": e.Names} {
 			// Taken as absent, a list that a template left empty would widen the exemption.

@@ -25,8 +25,10 @@ func Fits(deciders []*pipeline.Decider) error {
 	}
 	sizes := map[v1alpha1.Phase]int{}
 	for _, w := range Plan(slices.SortedFunc(slices.Values(deciders), pipeline.Order)) {
-		spec := w.Spec(Gateway{}, nil)
-		if sizes[w.Phase] += spec.Size() + webhookAllowance; sizes[w.Phase] > maxConfigurationBytes {
+		for _, spec := range w.Specs(Gateway{}, nil) {
+			sizes[w.Phase] += spec.Size() + webhookAllowance
+		}
+		if sizes[w.Phase] > maxConfigurationBytes {
 			return fmt.Errorf("the webhook configuration for phase %s would be too large to store: give Deciders the same selectors, so that they share webhooks", w.Phase)
 		}
 	}

@@ -22,7 +22,8 @@ const (
 
 // conditions says in CEL what a filter needs beyond rules and selectors. Most
 // filters need nothing, which spares the API server a conversion of the object.
-func (f *filter) conditions(excluded []string) []admissionv1.MatchCondition {
+func (w *Webhook) conditions(excluded []string) []admissionv1.MatchCondition {
+	f := &w.filter
 	var conditions []admissionv1.MatchCondition
 	aliases, generic, particular := tableInCEL()
 	add := func(name, expression string, or ...target) {
@@ -43,6 +44,10 @@ func (f *filter) conditions(excluded []string) []admissionv1.MatchCondition {
 			hidden = append(hidden, aliases...) // they count as subresources
 		}
 		add("not-shielded", fmt.Sprintf("!(%s in %s)", celResource, celList(hidden)), f.Named...)
+		if addOnState := w.addOnState(excluded); addOnState != "" {
+			last := &conditions[len(conditions)-1]
+			last.Expression = fmt.Sprintf("(%s) && !(%s)", last.Expression, addOnState)
+		}
 	}
 	if f.AnySubresource {
 		add("needs-parent", fmt.Sprintf(`!(%[1]s in %[3]s || %[2]s + "/" + %[1]s in %[4]s) || %[2]s in %[5]s`,
@@ -55,8 +60,13 @@ func (f *filter) conditions(excluded []string) []admissionv1.MatchCondition {
 		}
 		add("changes-metadata", strings.Join(differences, " || "), f.EveryWrite...)
 	}
+	if essential := w.essentialHousekeeping(); essential != "" {
+		add(notHousekeeping, "!("+essential+")")
+	}
 	for _, condition := range f.Conditions {
-		conditions = append(conditions, admissionv1.MatchCondition(condition))
+		if !w.Bindings[0].Matcher.Conditions.Costly { // past its cost limit, the API server refuses the request
+			conditions = append(conditions, admissionv1.MatchCondition(condition))
+		}
 	}
 	return conditions
 }

@@ -1,7 +1,9 @@
 package registration
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,24 +43,57 @@ func (t configurationType) resource() schema.GroupVersionResource {
 	return admissionv1.SchemeGroupVersion.WithResource(strings.ToLower(t.kind) + "s")
 }
 
-// desired returns what a stored configuration, which may be empty, should become.
-func (t configurationType) desired(stored *configuration, webhooks []*Webhook, gateway Gateway, caBundle []byte) *configuration {
-	desired := &configuration{ObjectMeta: *stored.ObjectMeta.DeepCopy()}
-	desired.APIVersion, desired.Kind, desired.Name = admissionv1.SchemeGroupVersion.String(), t.kind, gateway.Name
-	if isPaused(stored) {
+// draft is a stored configuration, which may be empty, and what its next version depends on.
+type draft struct {
+	configurationType
+	stored   *configuration
+	caBundle []byte
+	// These come from its annotations, and go back into them.
+	bundles replicaBundles
+	refused refusals
+}
+
+func (t configurationType) draft(stored *configuration, caBundle []byte) draft {
+	stored = cmp.Or(stored, new(configuration))
+	return draft{t, stored, caBundle, annotation[replicaBundles](stored, bundlesAnnotation), annotation[refusals](stored, refusedAnnotation)}
+}
+
+func annotation[M ~map[string]V, V any](c *configuration, key string) M {
+	var value M
+	if json.Unmarshal([]byte(c.Annotations[key]), &value) != nil || value == nil {
+		return M{} // missing, or about to be written anew
+	}
+	return value
+}
+
+func annotate[M ~map[string]V, V any](c *configuration, key string, value M) {
+	if delete(c.Annotations, key); len(value) > 0 {
+		text, _ := json.Marshal(value) // it holds only texts and times
+		metav1.SetMetaDataAnnotation(&c.ObjectMeta, key, string(text))
+	}
+}
+
+// desired returns what the stored configuration should become.
+func (d draft) desired(webhooks []*Webhook, gateway Gateway) *configuration {
+	desired := &configuration{ObjectMeta: *d.stored.ObjectMeta.DeepCopy()}
+	desired.APIVersion, desired.Kind, desired.Name = admissionv1.SchemeGroupVersion.String(), d.kind, gateway.Name
+	if isPaused(d.stored) {
 		return desired
 	}
 	metav1.SetMetaDataAnnotation(&desired.ObjectMeta, excludedAnnotation, strings.Join(gateway.Excluded, ","))
-	formerExclusion := exclusion(strings.Split(stored.Annotations[excludedAnnotation], ","))
-	for _, w := range webhooks {
-		if w.Phase != t.phase {
+	annotate(desired, bundlesAnnotation, d.bundles)
+	annotate(desired, refusedAnnotation, d.refused)
+	formerExclusion, caBundle := exclusion(strings.Split(d.stored.Annotations[excludedAnnotation], ",")), d.bundles.union(d.caBundle)
+	for _, w := range d.refused.without(webhooks) {
+		if w.Phase != d.phase {
 			continue
 		}
-		spec := w.Spec(gateway, caBundle)
-		if i := slices.IndexFunc(stored.Webhooks, func(old admissionv1.MutatingWebhook) bool { return old.Name == spec.Name }); i >= 0 {
-			keepAddedTerms(spec.NamespaceSelector, stored.Webhooks[i].NamespaceSelector, formerExclusion)
+		for _, spec := range w.Specs(gateway, caBundle) {
+			if i := slices.IndexFunc(d.stored.Webhooks, func(old admissionv1.MutatingWebhook) bool { return old.Name == spec.Name }); i >= 0 {
+				keepAddedTerms(spec.NamespaceSelector, d.stored.Webhooks[i].NamespaceSelector, formerExclusion)
+			}
+			desired.Webhooks = append(desired.Webhooks, spec)
 		}
-		desired.Webhooks = append(desired.Webhooks, spec)
 	}
 	return desired
 }
@@ -84,27 +119,25 @@ func sameConfiguration(a, b *configuration) bool {
 	return a.Name == b.Name && equality.Semantic.DeepEqual(a.Annotations, b.Annotations) && equality.Semantic.DeepEqual(a.Webhooks, b.Webhooks)
 }
 
-// answerable reports whether a replica that wants one configuration can answer all
-// that a stored one sends: it knows each path, and its certificate is trusted.
+// answerable reports whether a replica that wants one configuration knows each path that a
+// stored one calls.
 func answerable(stored, desired *configuration) bool {
 	return stored.Name == desired.Name && !slices.ContainsFunc(stored.Webhooks, func(called admissionv1.MutatingWebhook) bool {
-		return !slices.ContainsFunc(desired.Webhooks, func(known admissionv1.MutatingWebhook) bool {
-			return known.Name == called.Name && slices.Equal(known.ClientConfig.CABundle, called.ClientConfig.CABundle)
-		})
+		return !slices.ContainsFunc(desired.Webhooks, func(known admissionv1.MutatingWebhook) bool { return known.Name == called.Name })
 	})
 }
 
 // write stores a configuration, unless it has changed since it was read.
-func (t configurationType) write(ctx context.Context, client dynamic.Interface, c *configuration) error {
+func (t configurationType) write(ctx context.Context, client dynamic.Interface, c *configuration, dryRun ...string) error {
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(c)
 	if err != nil {
 		return err
 	}
 	object, resource := &unstructured.Unstructured{Object: content}, client.Resource(t.resource())
 	if c.ResourceVersion == "" {
-		_, err = resource.Create(ctx, object, metav1.CreateOptions{FieldManager: "postern"})
+		_, err = resource.Create(ctx, object, metav1.CreateOptions{FieldManager: "postern", DryRun: dryRun})
 	} else {
-		_, err = resource.Update(ctx, object, metav1.UpdateOptions{FieldManager: "postern"})
+		_, err = resource.Update(ctx, object, metav1.UpdateOptions{FieldManager: "postern", DryRun: dryRun})
 	}
 	if err != nil {
 		return fmt.Errorf("writing %s %s: %w", t.kind, c.Name, err)

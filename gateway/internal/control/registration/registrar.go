@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/postern-dev/postern/gateway/internal/admission/watch"
@@ -23,21 +26,27 @@ const (
 	// retryInterval paces failed writes, and any tug of war with another writer.
 	retryInterval = 2 * time.Second
 	writeTimeout  = 10 * time.Second
+	// lookInterval notices what runs out by itself: the bundle of another replica, or a refusal.
+	lookInterval    = 10 * time.Second
+	refusalLifetime = time.Minute
 )
 
 // State compares the stored registration with the one that this replica wants.
 type State struct {
 	// Current: they are the same.
 	Current bool
-	// Servable: it calls only what this replica can answer. A replica with other
-	// settings than the writer's gets this far, so that a rollout can go on.
+	// Servable: there is a leader, and it registers only what this replica can answer. A
+	// replica with other settings than the leader's gets this far, so that a rollout can go on.
 	Servable bool
 	Paused   bool
 	// Err is why the last write failed.
 	Err error
+	// Refused has the API server's reason for each Decider that is left out.
+	Refused map[string]string
 
 	revision int
 	caBundle []byte
+	trusted  bool // by the stored webhooks
 }
 
 // Registrar keeps the two webhook configurations in step with a Planner. Every replica
@@ -52,13 +61,13 @@ type Registrar struct {
 	certificates *certs.Store
 	log          *slog.Logger
 
-	leading atomic.Bool
-	state   atomic.Pointer[State]
-	wake    watch.Notifier
+	leading, hasLeader atomic.Bool
+	state              atomic.Pointer[State]
+	wake               watch.Notifier
 
 	// Only Run uses these.
-	stores    map[configurationType]*watch.Store[configuration]
-	nextWrite time.Time
+	stores                                   map[configurationType]*watch.Store[configuration]
+	nextWrite, nextRefusalCheck, lastTrusted time.Time
 }
 
 // NewRegistrar returns a Registrar that does not lead yet.
@@ -78,7 +87,7 @@ func (r *Registrar) State() State {
 // Carries reports whether the API server has been told to trust a bundle.
 func (r *Registrar) Carries(_ context.Context, caBundle []byte) bool {
 	state := r.state.Load()
-	return state.Current && bytes.Equal(state.caBundle, caBundle)
+	return state.trusted && bytes.Equal(state.caBundle, caBundle)
 }
 
 // Lead makes this replica the writer until the context ends.
@@ -87,6 +96,12 @@ func (r *Registrar) Lead(ctx context.Context) {
 	r.wake.Notify()
 	<-ctx.Done()
 	r.leading.Store(false)
+}
+
+// SawLeader says that some replica holds the Lease. Until one does, nobody registers.
+func (r *Registrar) SawLeader() {
+	r.hasLeader.Store(true)
+	r.wake.Notify()
 }
 
 // Run compares, and writes if it leads, until the context ends. Call it once the
@@ -99,9 +114,10 @@ func (r *Registrar) Run(ctx context.Context) {
 			return
 		}
 	}
+	r.lastTrusted = time.Now()
 	watch.Follow(ctx, func() time.Duration {
 		if r.reconcile(ctx).Current {
-			return 0
+			return lookInterval
 		}
 		return retryInterval / 4
 	}, &r.planner.Changed, &r.certificates.Changed, &r.wake)
@@ -114,58 +130,81 @@ func (r *Registrar) reconcile(ctx context.Context) *State {
 	if edited && before.revision > 0 && r.leading.Load() {
 		time.Sleep(headStart)
 	}
-	writes := r.compare(wanted.webhooks, state)
-	due := edited || state.Paused != before.Paused || time.Now().After(r.nextWrite)
-	if len(writes) > 0 && due && r.leading.Load() {
-		state.Err = r.write(ctx, writes)
+	if edited {
+		r.nextRefusalCheck = time.Time{}
+	}
+	if edited || before.trusted {
+		r.lastTrusted = time.Now()
+	}
+	drafts := r.compare(wanted.webhooks, state)
+	if due := edited || state.Paused != before.Paused || time.Now().After(r.nextWrite); due && len(drafts) > 0 {
+		state.Err = r.write(ctx, drafts, wanted)
 	}
 	r.announce(before, state)
 	return state
 }
 
-// compare fills in state, and returns the configurations that need writing.
-func (r *Registrar) compare(webhooks []*Webhook, state *State) map[configurationType]*configuration {
-	writes := map[configurationType]*configuration{}
-	state.Servable = true
+// compare fills in state, and returns the configurations that this replica should write.
+func (r *Registrar) compare(webhooks []*Webhook, state *State) (drafts []draft) {
+	leading := r.leading.Load()
+	state.Current, state.Servable, state.trusted, state.Refused = true, r.hasLeader.Load() && !leading, true, map[string]string{}
 	for t, store := range r.stores {
-		stored := store.Get(r.gateway.Name)
-		if stored == nil {
-			stored = new(configuration)
+		d := t.draft(store.Get(r.gateway.Name), state.caBundle)
+		trusted := d.stored.Name != "" && trusts(d.stored, d.caBundle)
+		renewed := d.bundles.renew(d.caBundle, !trusted && !leading && time.Since(r.lastTrusted) > leadersTurn)
+		desired := d.desired(webhooks, r.gateway)
+		same := sameConfiguration(d.stored, desired)
+		if leading && (!same || len(d.refused) > 0 && time.Now().After(r.nextRefusalCheck)) || renewed && len(d.stored.Webhooks) > 0 {
+			drafts = append(drafts, d)
 		}
-		desired := t.desired(stored, webhooks, r.gateway, state.caBundle)
-		if !sameConfiguration(stored, desired) {
-			writes[t] = desired
-		}
-		state.Servable = state.Servable && answerable(stored, desired)
-		state.Paused = state.Paused || isPaused(stored)
+		written := metav1.HasAnnotation(d.stored.ObjectMeta, excludedAnnotation)
+		state.Current, state.trusted, state.Paused = state.Current && same, state.trusted && trusted, state.Paused || isPaused(d.stored)
+		state.Servable = state.Servable && written && trusted && answerable(d.stored, desired)
+		maps.Copy(state.Refused, d.refused)
 	}
-	if state.Current = len(writes) == 0; state.Current {
-		state.Err = nil
-	} else if r.leading.Load() {
-		state.Servable = false // the writer need not settle for less
+	if state.Current {
+		state.Servable, state.Err = true, nil
 	}
-	return writes
+	return drafts
 }
 
-func (r *Registrar) write(ctx context.Context, writes map[configurationType]*configuration) (err error) {
+func (r *Registrar) write(ctx context.Context, drafts []draft, wanted *plan) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	for t, desired := range writes {
-		err = errors.Join(err, t.write(ctx, r.client, desired))
+	for _, d := range drafts {
+		err = errors.Join(err, r.writeOne(ctx, d, wanted))
 	}
 	if apierrors.IsConflict(err) { // the watch is about to bring the newer version
 		r.nextWrite = time.Time{}
 		return nil
 	}
-	if r.nextWrite = time.Now().Add(retryInterval); err != nil && !errors.Is(err, context.Canceled) {
+	r.nextWrite, r.nextRefusalCheck = time.Now().Add(retryInterval), time.Now().Add(refusalLifetime)
+	if err != nil && !errors.Is(err, context.Canceled) {
 		r.log.Error("registration failed", "error", err)
 	}
 	return err
 }
 
+func (r *Registrar) writeOne(ctx context.Context, d draft, wanted *plan) (err error) {
+	if !r.leading.Load() { // the leader does the rest
+		asking := d.stored.DeepCopy()
+		annotate(asking, bundlesAnnotation, d.bundles)
+		return d.write(ctx, r.client, asking)
+	}
+	d.refused = nil
+	if err = d.write(ctx, r.client, d.desired(wanted.webhooks, r.gateway)); !isRefusal(err) {
+		return err
+	}
+	if d.refused, _ = r.findRefusals(ctx, d, wanted); len(d.refused) == 0 {
+		return err
+	}
+	r.log.Error("the API server refuses to register some Deciders", "deciders", slices.Sorted(maps.Keys(d.refused)))
+	return d.write(ctx, r.client, d.desired(wanted.webhooks, r.gateway))
+}
+
 func (r *Registrar) announce(before, state *State) {
 	r.state.Store(state)
-	if state.Current != before.Current || state.Paused != before.Paused || (state.Err == nil) != (before.Err == nil) {
+	if state.Current != before.Current || state.Paused != before.Paused || (state.Err == nil) != (before.Err == nil) || !maps.Equal(state.Refused, before.Refused) {
 		r.Changed.Notify()
 	}
 	if state.Paused && !before.Paused {

@@ -49,7 +49,7 @@ func (w *Webhook) Spec(gateway Gateway, caBundle []byte) admissionv1.MutatingWeb
 		SideEffects:             new(admissionv1.SideEffectClassNoneOnDryRun),
 		TimeoutSeconds:          new(w.timeoutSeconds()),
 		AdmissionReviewVersions: []string{"v1", "v1beta1"},
-		MatchConditions:         w.filter.conditions(gateway.Excluded),
+		MatchConditions:         w.conditions(gateway.Excluded),
 	}
 	if gateway.URL != "" {
 		spec.ClientConfig.URL = new(strings.TrimSuffix(gateway.URL, "/") + w.Path())

@@ -27,6 +27,10 @@ const (
 const (
 	unreachable  = "Unreachable"
 	checkTimeout = 2 * time.Second
+	// redialTime is how soon every replica connects to a decider that one has reached.
+	redialTime = 1500 * time.Millisecond
+	// applyTime covers a decider's Secret and Role being applied just after its Decider.
+	applyTime = 5 * time.Second
 )
 
 func holds(kind string) metav1.Condition {
@@ -47,6 +51,7 @@ func (r *Reporter) conditions(ctx context.Context, d store.Decider, api *api) []
 	parents := unknown(parentsReadable, "Invalid", notLoaded)
 	if d.InForce != nil {
 		reach, params = r.check(ctx, d.InForce)
+		reach = r.awaitCertificate(d, reach)
 		parents = api.parents(d.InForce)
 	}
 	if errors.As(d.Refused, new(manifest.HandlerError)) {
@@ -74,6 +79,8 @@ func (r *Reporter) registration(d store.Decider, api *api) metav1.Condition {
 		switch state := r.Registrar.State(); {
 		case state.Paused:
 			return fails(registered, "Paused", "the gateway is paused: run `postern resume`")
+		case state.Refused[d.InForce.Name] != "":
+			return fails(registered, "Refused", "this Decider guards nothing, because the API server refuses its webhook: %s", state.Refused[d.InForce.Name])
 		case state.Err != nil:
 			return fails(registered, "WriteFailed", "%v; if a configuration was deleted, `helm upgrade` brings it back", state.Err)
 		case !state.Current && !wasRegistered(d): // another Decider's change is no news here
@@ -89,6 +96,19 @@ func (r *Reporter) registration(d store.Decider, api *api) metav1.Condition {
 func wasRegistered(d store.Decider) bool {
 	condition := meta.FindStatusCondition(d.Conditions(), registered)
 	return condition != nil && condition.Status == metav1.ConditionTrue && condition.ObservedGeneration == d.Object.GetGeneration()
+}
+
+// awaitCertificate keeps a new Decider out of force while a kubelet may still be delivering
+// its first certificate. Any other condition puts it in force for good.
+func (r *Reporter) awaitCertificate(d store.Decider, reach metav1.Condition) metav1.Condition {
+	switch until := d.InForce.AwaitsCertificateUntil; {
+	case time.Now().After(until):
+	case reach.Status == metav1.ConditionTrue:
+		time.Sleep(redialTime)
+	case r.Issuer.FilledLately(d.InForce, store.CertificateDelay) || time.Since(d.Object.GetCreationTimestamp().Time) < applyTime:
+		return fails(reachable, store.AwaitingCertificate, "this new Decider lets requests pass until its Pods have their certificate, or until %s: %s", until.UTC().Format(time.RFC3339), reach.Message)
+	}
+	return reach
 }
 
 func (r *Reporter) check(ctx context.Context, d *pipeline.Decider) (reach, params metav1.Condition) {

@@ -126,5 +126,5 @@ func sameFailure(a, b *metav1.Condition) bool {
 	words := func(message string) []string {
 		return slices.DeleteFunc(strings.Fields(message), func(word string) bool { return strings.ContainsFunc(word, unicode.IsDigit) })
 	}
-	return a.Reason == unreachable && b.Reason == unreachable && a.ObservedGeneration == b.ObservedGeneration && slices.Equal(words(a.Message), words(b.Message))
+	return (a.Reason == unreachable || a.Reason == store.AwaitingCertificate) && a.Reason == b.Reason && a.ObservedGeneration == b.ObservedGeneration && slices.Equal(words(a.Message), words(b.Message))
 }

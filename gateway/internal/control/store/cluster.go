@@ -99,6 +99,7 @@ func (c *Cluster) update(objects []*unstructured.Unstructured) {
 		if stored.Refused != nil && stored.followStatus() {
 			edited = true
 		}
+		edited = stored.followCertificate() || edited
 		all[i], c.compiled[object.GetName()] = stored, stored
 	}
 	if edited { // and not just given a status

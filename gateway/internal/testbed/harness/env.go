@@ -75,6 +75,11 @@ func (e *Env) In(t *testing.T) *Env {
 	return &inner
 }
 
+// InNewNamespace returns another corner of the same cluster, for a subtest.
+func (e *Env) InNewNamespace(t *testing.T) *Env {
+	return e.newEnv(t, e.Plane, e.Kubeconfig, UniqueName())
+}
+
 // Step runs a subtest in the same namespace.
 func (e *Env) Step(name string, run func(*Env)) {
 	e.Run(name, func(t *testing.T) { run(e.In(t)) })

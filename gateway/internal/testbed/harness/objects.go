@@ -58,12 +58,16 @@ func Deployment(name string, replicas int32, labels ...string) *appsv1.Deploymen
 func (e *Env) CreateNamespace(name string, labels ...string) {
 	e.Helper()
 	e.OK(e.Client.CoreV1().Namespaces().Create(e.Context(), &corev1.Namespace{ObjectMeta: Meta(name, append(labels, ownerLabel+"="+e.Namespace)...)}, metav1.CreateOptions{}))
-	if _, err := e.Client.CoreV1().ServiceAccounts(name).Create(e.Context(), &corev1.ServiceAccount{ObjectMeta: Meta("default")}, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
-		require.NoError(e, err)
+	accounts := e.Client.CoreV1().ServiceAccounts(name)
+	if e.Plane != nil { // there is no controller to do it
+		e.OK(accounts.Create(e.Context(), &corev1.ServiceAccount{ObjectMeta: Meta("default")}, metav1.CreateOptions{}))
+		return
 	}
-	if e.Plane == nil {
-		e.Cleanup(func() { e.Kubectl("delete", "namespace", name, "--wait=false", "--ignore-not-found") })
-	}
+	e.Cleanup(func() { e.Kubectl("delete", "namespace", name, "--wait=false", "--ignore-not-found") })
+	e.Eventually(func(t *assert.CollectT) {
+		_, err := accounts.Get(e.Context(), "default", metav1.GetOptions{})
+		assert.NoError(t, err)
+	})
 }
 
 // DeciderDefinition is the file of the Deciders' own.

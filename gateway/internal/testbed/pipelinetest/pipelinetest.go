@@ -103,6 +103,8 @@ type Case struct {
 	Review  *jsondoc.Node
 	Options pipeline.Options
 	Cluster *Cluster
+	// Mutators are those that a request to validate has passed.
+	Mutators []*pipeline.Decider
 }
 
 // Pipeline returns one with the case's Options.
@@ -115,7 +117,7 @@ func Recorded(t testing.TB, name string) *Case {
 	require.NoError(t, err)
 	parent, _ := os.ReadFile(recordedFile(t, name+".parent"))
 	cluster := &Cluster{Parent: jsondoc.Trust(string(parent))}
-	return &Case{t, jsondoc.Trust(string(body)), pipeline.Options{Cluster: cluster, Excluded: []string{"kube-system"}}, cluster}
+	return &Case{t: t, Review: jsondoc.Trust(string(body)), Options: pipeline.Options{Cluster: cluster, Excluded: []string{"kube-system"}}, Cluster: cluster}
 }
 
 // Set puts JSON at a pointer into the review's request.
@@ -134,6 +136,7 @@ func (c *Case) Request() *pipeline.Request {
 	c.t.Helper()
 	decoded, err := admissionreview.Decode([]byte(c.Review.JSON()))
 	require.NoError(c.t, err)
+	decoded.Mutators = pipeline.Bind(c.Mutators, v1alpha1.Mutate)
 	return &decoded.Request
 }
 
@@ -163,6 +166,8 @@ func (c *Case) Seen(spec ...string) *pb.DecisionRequest {
 type Cluster struct {
 	// Parent is nil if it is gone.
 	Parent *jsondoc.Node
+	// Others are objects by RESOURCE/NAME, in YAML.
+	Others map[string]string
 	// Err fails every read.
 	Err error
 	// Cached and Live are the labels of any namespace, as the cache and the API
@@ -189,6 +194,9 @@ func (c *Cluster) Get(_ context.Context, resource *pb.Resource, namespace, name 
 	switch {
 	case c.Err != nil:
 		return nil, c.Err
+	case c.Others[resource.GetResource()+"/"+name] != "":
+		data, err := yaml.YAMLToJSON([]byte(c.Others[resource.GetResource()+"/"+name]))
+		return jsondoc.Trust(string(data)), err
 	case resource.GetResource() == "namespaces":
 		return jsondoc.From(map[string]any{"metadata": map[string]any{"labels": c.Live}})
 	case name == "widgets.example.com":

@@ -93,7 +93,7 @@ type advising struct{ pipeline.Caller }
 
 func (a advising) Decide(ctx context.Context, request *pb.DecisionRequest) (*pb.DecisionResponse, error) {
 	response, err := a.Caller.Decide(ctx, request)
-	if errors.Is(err, remote.ErrUnreachable) || errors.Is(err, pipeline.ErrNoEndpoints) {
+	if errors.Is(err, pipeline.ErrUnreachable) || errors.Is(err, pipeline.ErrNoEndpoints) {
 		// Not wrapped: the gateway's leniency towards a Service without endpoints is no help here.
 		err = fmt.Errorf("%s; run it here and give --endpoint %s=127.0.0.1:PORT", pipeline.WithDetail(err), request.GetDecider())
 	}

@@ -55,7 +55,7 @@ func Outcomes() []string {
 	var names []string
 	for _, status := range []pipeline.Status{
 		pipeline.Allowed, pipeline.Patched, pipeline.Denied, pipeline.WouldPatch, pipeline.WouldDeny,
-		pipeline.Exempted, pipeline.Skipped, pipeline.Dropped, pipeline.Gone, pipeline.Failed, pipeline.FailedOpen,
+		pipeline.Exempted, pipeline.Skipped, pipeline.Dropped, pipeline.Gone, pipeline.Failed, pipeline.FailedOpen, pipeline.Recovery,
 	} {
 		names = append(names, string(status))
 	}

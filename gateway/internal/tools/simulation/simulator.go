@@ -80,7 +80,7 @@ func runPhases(ctx context.Context, p *pipeline.Pipeline, request *pipeline.Requ
 			return err
 		}
 		reporting.AddPhase(report, outcome)
-		request.Object = outcome.Object
+		request.Object, request.Mutators = outcome.Object, pipeline.Bind(deciders, phase)
 	}
 	return nil
 }

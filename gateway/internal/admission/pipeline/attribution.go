@@ -1,0 +1,80 @@
+package pipeline
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/internal/jsondoc"
+	"github.com/postern-dev/postern/internal/kube"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+// maxAttributed bounds the dry runs that one denied update can cause.
+const maxAttributed = 16
+
+// askWithoutMutatorsChanges asks again each validator that has denied an update, if some of
+// the changes were the mutators' and not the client's. It then lists only the client's.
+func (r *evaluation) askWithoutMutatorsChanges(ctx context.Context, calls []*call) {
+	repeatable := func(c *call) bool { return c.Response.GetDeny() != nil && c.Decider.Spec.SideEffects == v1alpha1.None }
+	if len(r.Mutators) == 0 || r.Operation != pb.Operation_OPERATION_UPDATE || !r.sub.CarriesParent() || !slices.ContainsFunc(calls, repeatable) {
+		return
+	}
+	byMutators := r.changesByMutators(ctx)
+	if len(byMutators) == 0 {
+		return
+	}
+	byClient, _ := kube.DescribeUpdate(r.OldObject, r.Object, byMutators...)
+	for _, c := range calls {
+		if !repeatable(c) {
+			continue
+		}
+		again := &call{&Result{Decider: c.Decider, Request: proto.CloneOf(c.Request)}, c.view}
+		again.Request.Changes = c.view.visibility.pointers(byClient)
+		if again.run(ctx); again.Response.GetAllow() != nil || again.Response.GetDeny() != nil { // a failure must not undo the denial
+			c.Request, c.Response = again.Request, again.Response
+		}
+	}
+}
+
+// changesByMutators returns the changes that the mutators would make anyway if the client had
+// not. The API server keeps no record between the phases, so this takes dry runs.
+func (r *evaluation) changesByMutators(ctx context.Context) []jsondoc.Path {
+	if deadline, limited := ctx.Deadline(); limited {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	changes, _ := kube.DescribeUpdate(r.OldObject, r.Object)
+	restored := func(undone ...jsondoc.Path) []jsondoc.Path {
+		object := r.Object.Clone()
+		for _, path := range slices.Backward(undone) {
+			_ = object.Mirror(r.OldObject, path...) // a change that cannot be undone is in neither list
+		}
+		dry := r.dryRun(object)
+		dry.mutate(ctx, dry.candidates(r.Mutators))
+		return slices.DeleteFunc(slices.Clone(undone), func(path jsondoc.Path) bool {
+			wanted := r.Object.Get(path...)
+			return jsondoc.Equal(object.Get(path...), wanted) || !jsondoc.Equal(dry.Object.Get(path...), wanted)
+		})
+	}
+	unprompted := restored(changes...)
+	found := slices.DeleteFunc(slices.Clone(changes), func(path jsondoc.Path) bool {
+		// Others may follow from what the client did.
+		return !slices.ContainsFunc(unprompted, path.Within) && (len(changes) > maxAttributed || len(restored(path)) == 0)
+	})
+	if len(found) == 0 || len(restored(found...)) < len(found) { // each may have vouched for another
+		return nil
+	}
+	return found
+}
+
+// dryRun returns the same request with another object. Nobody hears of its results.
+func (r *evaluation) dryRun(object *jsondoc.Node) *evaluation {
+	dry := &evaluation{edges: r.edges, Request: r.Request, lookups: r.lookups, target: r.target, housekeeping: r.housekeeping}
+	dry.Object, dry.DryRun, dry.Explain = object, true, false
+	return dry
+}

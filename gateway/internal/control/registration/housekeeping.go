@@ -1,0 +1,86 @@
+package registration
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/admission/housekeeping"
+	"github.com/postern-dev/postern/gateway/internal/admission/match"
+	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
+)
+
+const notHousekeeping = "not-housekeeping"
+
+func (w *Webhook) routes() (routes []match.Route) {
+	for _, binding := range w.Bindings {
+		routes = append(routes, routesOf(binding, w.filter.Class)...)
+	}
+	return routes
+}
+
+// essentialHousekeeping is CEL for what must not wait for the gateway, or "" if the webhook's
+// rules take none of that.
+func (w *Webhook) essentialHousekeeping() string {
+	var terms []string
+	routes := w.routes()
+	for _, essential := range housekeeping.Essentials() {
+		if !slices.Contains(terms, essential.Condition) && slices.ContainsFunc(routes, func(route match.Route) bool { return takes(route, essential) }) {
+			terms = append(terms, essential.Condition)
+		}
+	}
+	return strings.Join(terms, " || ")
+}
+
+func takes(route match.Route, essential housekeeping.Essential) bool {
+	return route.Subresource == essential.Subresource && !route.MetadataOnly &&
+		slices.ContainsFunc(essential.Operations, func(operation pb.Operation) bool { return slices.Contains(route.Operations, operation) }) &&
+		slices.ContainsFunc(essential.Resources, func(spelled string) bool {
+			group, resource, _ := strings.Cut(spelled, "/")
+			return route.Covers(group, resource)
+		})
+}
+
+// addOnState is CEL for the add-ons' writes that no rule of the webhook names, or "" if it has
+// no rule that names nothing.
+func (w *Webhook) addOnState(excluded []string) string {
+	var groups, resources []string
+	namesNothing := false
+	for _, route := range w.routes() {
+		switch {
+		case route.NamesNothing():
+			namesNothing = true
+		case route.Groups[0] == match.Any:
+			resources = append(resources, route.Resource)
+		default:
+			groups = append(groups, route.Groups...)
+		}
+	}
+	if !namesNothing {
+		return ""
+	}
+	return fmt.Sprintf("%s && !(request.resource.group in %s) && !(request.resource.resource in %s)",
+		housekeeping.AddOnStateCondition(celList(excluded)), celList(sorted(groups)), celList(sorted(resources)))
+}
+
+// Specs returns Spec and, if a decider asks for the housekeeping that this holds back, a
+// second webhook for just that. It fails open, or the cluster could not recover.
+func (w *Webhook) Specs(gateway Gateway, caBundle []byte) []admissionv1.MutatingWebhook {
+	specs := []admissionv1.MutatingWebhook{w.Spec(gateway, caBundle)}
+	if !slices.ContainsFunc(w.Bindings, func(b pipeline.Binding) bool { return b.Spec.IncludeHousekeeping }) {
+		return specs
+	}
+	second := specs[0].DeepCopy()
+	for i, condition := range second.MatchConditions {
+		if condition.Name == v1alpha1.Group+"/"+notHousekeeping {
+			second.Name, second.FailurePolicy = "housekeeping-"+second.Name, new(admissionv1.Ignore)
+			second.MatchConditions[i] = admissionv1.MatchCondition{Name: v1alpha1.Group + "/housekeeping", Expression: w.essentialHousekeeping()}
+			specs = append(specs, *second)
+		}
+	}
+	return specs
+}
