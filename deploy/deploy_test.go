@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	networkingv1 "k8s.io/api/networking/v1"
 	"sigs.k8s.io/yaml"
 )
 
@@ -78,5 +79,30 @@ func TestValuesReachTheSettings(t *testing.T) {
 		for key, value := range want {
 			assert.Equal(t, value, settings[key], "%s with %q", key, args)
 		}
+	}
+}
+
+func TestOpenShiftChoosesTheUser(t *testing.T) {
+	for _, chart := range []string{"charts/postern", "charts/postern --set sidecars[0].name=a,sidecars[0].image=a", "charts/decider --set image=a"} {
+		rendered := succeed(t, "helm template guard "+chart+" --api-versions security.openshift.io/v1")
+		assert.NotRegexp(t, "runAsUser|runAsGroup|fsGroup", rendered, chart)
+		assert.Contains(t, rendered, "runAsNonRoot: true", chart)
+		// Elsewhere, an image that is not the project's own may name no user.
+		assert.Equal(t, chart != "charts/postern", strings.Contains(succeed(t, "helm template guard "+chart), "runAsUser: 65532"), chart)
+	}
+	assert.Contains(t, succeed(t, "helm template guard charts/decider --set image=a,podSecurityContext.runAsUser=7"), "runAsUser: 7\n")
+}
+
+func TestNarrowingTheWebhookKeepsKonnectivity(t *testing.T) {
+	assert.NotContains(t, succeed(t, "helm template charts/postern"), "konnectivity", "any source is admitted")
+	rendered := succeed(t, "helm template charts/postern --show-only templates/network.yaml --set networkPolicy.webhookFrom[0].ipBlock.cidr=192.0.2.0/28")
+	var policy networkingv1.NetworkPolicy
+	require.NoError(t, yaml.UnmarshalStrict([]byte(rendered[strings.LastIndex(rendered, "---"):]), &policy))
+	peers := policy.Spec.Ingress[0].From
+	require.Len(t, peers, 3)
+	assert.Equal(t, "192.0.2.0/28", peers[0].IPBlock.CIDR)
+	for i, label := range []string{"k8s-app", "app"} {
+		assert.Equal(t, map[string]string{label: "konnectivity-agent"}, peers[i+1].PodSelector.MatchLabels)
+		assert.Equal(t, map[string]string{"kubernetes.io/metadata.name": "kube-system"}, peers[i+1].NamespaceSelector.MatchLabels)
 	}
 }

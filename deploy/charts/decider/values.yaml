@@ -30,11 +30,9 @@ nodeSelector: {}
 tolerations: []
 affinity: {}
 podAnnotations: {}
+# Except on OpenShift, which assigns them, runAsUser, runAsGroup and fsGroup default to 65532.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
 securityContext:
   allowPrivilegeEscalation: false

@@ -58,6 +58,7 @@ tls:
 networkPolicy:
   enabled: true
   # NetworkPolicy peers. An empty list admits every source to that port.
+  # The konnectivity agents in kube-system are always admitted to the webhook.
   webhookFrom: []
   metricsFrom: []
 
@@ -83,11 +84,9 @@ tolerations: []
 affinity: {}
 podLabels: {}
 podAnnotations: {}
+# The image names its user, and OpenShift assigns another.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
 securityContext:
   allowPrivilegeEscalation: false

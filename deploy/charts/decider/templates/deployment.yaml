@@ -16,7 +16,8 @@ spec:
     spec:
       automountServiceAccountToken: {{ not (empty .Values.serviceAccountName) }}
       enableServiceLinks: false
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- $user := .Capabilities.APIVersions.Has "security.openshift.io/v1" | ternary (dict) (dict "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532) }}
+      securityContext: {{- mergeOverwrite $user .Values.podSecurityContext | toYaml | nindent 8 }}
       {{- range $key := list "serviceAccountName" "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $key }}
       {{ $key }}: {{ toJson . }}

@@ -33,7 +33,12 @@ spec:
       priorityClassName: {{ .Values.priorityClassName | default "postern" | quote }}
       # After the delay, a review may take 30 seconds more.
       terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 35 }}
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- /* A sidecar's image may name another user than the gateway's, with whom it shares sockets. */}}
+      {{- $user := dict }}
+      {{- if and .Values.sidecars (not (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
+      {{- $user = dict "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532 }}
+      {{- end }}
+      securityContext: {{- mergeOverwrite $user .Values.podSecurityContext | toYaml | nindent 8 }}
       {{- if .Values.hostNetwork }}
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet

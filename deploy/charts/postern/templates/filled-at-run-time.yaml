@@ -1,7 +1,7 @@
 {{- /*
-The chart makes these empty and the gateway fills them. So the gateway needs no
-right to create anything, an upgrade or a GitOps sync finds nothing to undo, and
-what an uninstall removes cannot come back.
+The chart makes these empty and the gateway fills them. So an upgrade or a GitOps
+sync finds nothing to undo, and the webhooks that an uninstall removes cannot come
+back. The gateway makes its own Lease, since Argo CD never applies one.
 */}}
 {{- range list "Validating" "Mutating" }}
 apiVersion: admissionregistration.k8s.io/v1
@@ -9,10 +9,6 @@ kind: {{ . }}WebhookConfiguration
 metadata: {{- include "postern.clusterMetadata" $ | nindent 2 }}
 ---
 {{- end }}
-apiVersion: coordination.k8s.io/v1
-kind: Lease
-metadata: {{- include "postern.metadata" . | nindent 2 }}
----
 apiVersion: v1
 kind: Secret
 metadata:

@@ -19,7 +19,13 @@ spec:
   ingress:
     - ports: [{port: {{ .Values.port }}, protocol: TCP}]
       {{- with .Values.networkPolicy.webhookFrom }}
-      from: {{- toYaml . | nindent 8 }}
+      from:
+        {{- toYaml . | nindent 8 }}
+        {{- /* On GKE and AKS the API server's calls come from these Pods, not from its own address. */}}
+        {{- range list "k8s-app" "app" }}
+        - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}
+          podSelector: {matchLabels: { {{- . }}: konnectivity-agent}}
+        {{- end }}
       {{- end }}
     - ports: [{port: {{ .Values.metricsPort }}, protocol: TCP}]
       {{- with .Values.networkPolicy.metricsFrom }}

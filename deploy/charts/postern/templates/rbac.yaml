@@ -10,11 +10,14 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [postern-certs]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch, update, create, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [postern]
     verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -52,7 +55,14 @@ rules:
     resources: [pods, nodes, serviceaccounts, replicationcontrollers]
     verbs: [get]
   - apiGroups: [apps]
-    resources: [deployments, statefulsets, replicasets]
+    resources: [replicasets]
+    verbs: [get]
+  # These are also the owners that exemptions follow, and that run deciders.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [get, list]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
