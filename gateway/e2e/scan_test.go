@@ -3,9 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,28 +10,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
-
-// watchedKubeconfig leads to the shared cluster through a proxy that shows each request to see.
-func (e *env) watchedKubeconfig(see func(*http.Request)) string {
-	e.Helper()
-	target, err := url.Parse(e.Config.Host)
-	require.NoError(e, err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport, err = rest.TransportFor(e.Config)
-	require.NoError(e, err)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		see(r)
-		proxy.ServeHTTP(w, r)
-	}))
-	e.Cleanup(server.Close)
-	return e.File(`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "` + server.URL + `"}}]}`)
-}
 
 func TestScanPagesAndWritesNothing(t *testing.T) {
 	t.Parallel()
@@ -57,11 +37,12 @@ func TestScanPagesAndWritesNothing(t *testing.T) {
 	})
 	manifests := e.File(e.manifests(deciders{"judge": {Endpoint: judge.Endpoint, Mode: v1alpha1.Audit, Rules: on("CREATE", "v1", "configmaps")}}))
 	var pages atomic.Int32
-	kubeconfig := e.watchedKubeconfig(func(r *http.Request) {
+	kubeconfig := e.KubeconfigThrough(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 		assert.Equal(t, http.MethodGet, r.Method, r.URL)
 		if strings.HasSuffix(r.URL.Path, "/configmaps") {
 			pages.Add(1)
 		}
+		apiServer.ServeHTTP(w, r)
 	})
 
 	out := e.Command(1, "scan", "--kubeconfig="+kubeconfig, "--deciders="+manifests, "-n", e.Namespace)

@@ -24,8 +24,8 @@ func TestCertificates(t *testing.T) {
 	e.enforce("guard", team)
 
 	e.step("expired CAs are replaced", func(e env) { expiredSecret(e, team) })
-	e.step("a deleted Secret is refilled", deletedSecret)
-	e.step("mounted files are served and renewed", mountedFiles)
+	e.step("a deleted Secret is made again", deletedSecret)
+	e.step("mounted files are taken up, renewed and given up, and no request fails", mountedFiles)
 }
 
 func (e env) store(secret string, files map[string]string) {
@@ -59,15 +59,10 @@ func expiredSecret(e env, team team) {
 func deletedSecret(e env) {
 	before := e.Secret(e, home, "postern-certs").Data["current-webhook-ca.crt"]
 	e.Kubectl("-n", home, "delete", "secret", "postern-certs")
-	e.Eventually(func(t *assert.CollectT) { assert.Contains(t, e.gatewayLogs(), "create secret generic postern-certs") })
-	e.OK(e.Write())
-
-	// What the log advises must also leave a Secret that Helm goes on managing.
-	e.Kubectl("-n", home, "create", "secret", "generic", "postern-certs")
 	e.Eventually(func(t *assert.CollectT) {
 		assert.Contains(t, fmt.Sprintf("%s", e.Secret(t, home, "postern-certs").Data), string(before))
 	})
-	e.upgrade("--set settings.log-level=debug")
+	e.upgrade("--set settings.log-level=debug") // Helm goes on managing it
 	e.Eventually(e.Enforced("guard"))
 }
 
@@ -90,15 +85,13 @@ func mountedFiles(e env) {
 	}
 	ca := harness.NewAuthority(e, 30)
 	leaf := renew(ca)
-	e.scale(home, "postern", 0)
+	e.keepWriting()
 	e.upgrade("--force-conflicts --set tls.secretName=own")
-	e.Cleanup(func() {
-		e.scale(home, "postern", 0)
-		e.upgrade("--force-conflicts")
-	})
 	e.Eventually(serves(ca, leaf))
 
 	e.Eventually(serves(ca, renew(ca)))
 	ca = harness.NewAuthority(e, 30)
 	e.Eventually(serves(ca, renew(ca)))
+	e.upgrade("--force-conflicts")
+	e.Eventually(e.Enforced("guard"))
 }

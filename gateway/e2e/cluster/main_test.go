@@ -13,11 +13,15 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
 )
@@ -153,4 +157,51 @@ func runnable(name string, labels ...string) *corev1.Pod {
 	pod := harness.Pod(name, labels...)
 	pod.Spec.Containers[0].Image, pod.Spec.Containers[0].Args = gatewayImage+":test", []string{"stock"}
 	return pod
+}
+
+// runnableDeployment returns one of a single such Pod, labelled app=NAME and with these labels.
+func runnableDeployment(name string, podLabels ...string) *appsv1.Deployment {
+	deployment := harness.Deployment(name, 1)
+	deployment.Spec.Template.Labels, deployment.Spec.Template.Spec = harness.Meta("", append(podLabels, "app="+name)...).Labels, runnable("").Spec
+	return deployment
+}
+
+func (e env) deploy(namespace string, deployment *appsv1.Deployment) {
+	e.Helper()
+	e.OK(e.Client.AppsV1().Deployments(namespace).Create(e.Context(), deployment, metav1.CreateOptions{}))
+}
+
+// get returns a JSONPath of objects.
+func (e env) get(namespace, objects, path string) string {
+	e.Helper()
+	return e.Kubectl(append([]string{"-n", namespace, "get", "-o=jsonpath=" + path}, strings.Fields(objects)...)...).Stdout
+}
+
+// failsToCreate is a check that a controller has been refused an object, with a text.
+func (e env) failsToCreate(namespace, text string) func(*assert.CollectT) {
+	return func(t *assert.CollectT) {
+		assert.Contains(t, e.get(namespace, "events --field-selector=reason=FailedCreate", "{..message}"), text)
+	}
+}
+
+// validation is the fields of a Decider with one rule in CEL.
+func validation(expression, message string) string {
+	return fmt.Sprintf("handler: cel, params: {validations: [{expression: %q, message: %q}]}", expression, message)
+}
+
+// onNamespaced returns rules on any group.
+func onNamespaced(operations, resources string) string {
+	return fmt.Sprintf(`rules: [{apiGroups: ["*"], apiVersions: ["*"], scope: Namespaced, operations: [%s], resources: [%s]}]`, operations, resources)
+}
+
+// keepWriting fails the test for each allowed write that is refused, until stop is called.
+func (e env) keepWriting() (stop func()) {
+	var writes, refused atomic.Int64
+	e.Cleanup(func() { e.Logf("measured: %d of %d allowed writes were refused", refused.Load(), writes.Load()) })
+	return e.Repeat(100*time.Millisecond, func() {
+		writes.Add(1)
+		if _, err := e.Write(); err != nil && refused.Add(1) <= 3 {
+			e.Errorf("at %s: %v", time.Now().Format(time.StampMilli), err)
+		}
+	})
 }

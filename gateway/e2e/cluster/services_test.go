@@ -24,10 +24,11 @@ import (
 
 func TestDeciderBehindAService(t *testing.T) {
 	e := newEnv(t)
-	team := e.installTeam("--set replicas=0")
-	e.Apply("guard", "handler: refuse", team.endpoint, harness.OnEverything)
+	team := e.installTeam()
+	e.enforce("guard", team, harness.OnEverything)
+	e.scale(team.namespace, "guard", 0)
 
-	e.step("with no ready endpoint it does not block its own Pods", func(e env) {
+	e.step("with no ready endpoint it fails closed", func(e env) {
 		e.Eventually(e.Reports("guard", "Reachable", "NoEndpoints"))
 		e.Eventually(func(t *assert.CollectT) {
 			_, err := e.WriteIn(team.namespace)
@@ -36,11 +37,7 @@ func TestDeciderBehindAService(t *testing.T) {
 		_, err := e.Pods().Create(e.Context(), harness.Pod("elsewhere"), metav1.CreateOptions{})
 		assert.ErrorContains(e, err, "no ready endpoint")
 	})
-	e.Apply("guard", "handler: refuse", team.endpoint, harness.On("CREATE", "configmaps, pods, pods/binding"))
-	e.Eventually(func(t *assert.CollectT) {
-		_, err := e.TryKubectl("-n", team.namespace, "scale", "deployment/guard", "--replicas=1")
-		assert.NoError(t, err)
-	})
+	e.scale(team.namespace, "guard", 1)
 	e.Settled("guard")
 	e.Eventually(e.Enforced("guard"))
 

@@ -58,6 +58,10 @@ func (c cluster) step(name string, run func(cluster)) {
 // install runs helm install, and makes the chart's Service lead to the replicas.
 func (c cluster) install(helmFlags ...string) {
 	c.upgrade(append(helmFlags, "--install")...)
+	c.connect()
+}
+
+func (c cluster) connect() {
 	c.Kubectl("-n", home, "patch", "service/postern", "--type=merge", `--patch={"spec":{"type":"ExternalName","externalName":"127.0.0.1"}}`)
 	// In a cluster, a gateway that starts ahead of its CRD or its roles is restarted.
 	c.Eventually(func(t *assert.CollectT) {
@@ -77,8 +81,8 @@ func (c cluster) installTeam() {
 	c.Sh("helm install guard deploy/charts/decider -n db --set image=guard")
 }
 
-// start runs a replica with the chart's settings, variables and ServiceAccount.
-func (c cluster) start() harness.Gateway {
+// command is that of a replica with the chart's settings, variables and ServiceAccount.
+func (c cluster) command(flags ...string) testbed.Command {
 	c.Helper()
 	config, err := c.Client.CoreV1().ConfigMaps(home).Get(c.Context(), "postern", metav1.GetOptions{})
 	require.NoError(c, err)
@@ -89,7 +93,13 @@ func (c cluster) start() harness.Gateway {
 	require.NoError(c, err)
 	command := c.Server("--config="+c.Path("config.yaml"), "--kubeconfig="+kubeconfig, "--stock-endpoint=")
 	command.Env = append(command.Env, strings.Fields(c.Kubectl("-n", home, "get", "deployment/postern", "-o=jsonpath={range ..containers[0].env[*]}{.name}={.value} {end}").Stdout)...)
-	r := c.owner.StartGateway(command)
+	command.Args = append(command.Args, flags...)
+	return command
+}
+
+func (c cluster) start(flags ...string) harness.Gateway {
+	c.Helper()
+	r := c.owner.StartGateway(c.command(flags...))
 	c.service.Set(r.WebhookAddr, true)
 	c.replicas = append(c.replicas, r)
 	return r
