@@ -51,9 +51,10 @@ func TestInvalidMetadataIsTheMutatorsFailure(t *testing.T) {
 func TestAnOrdinaryObjectIsNotRefusedForCost(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
+	matched := e.Serve(harness.Allow)
 	const secrets = `object.data.text.matches('(AKIA|ASIA|AGPA|AIDA|AROA)[A-Z0-9]{16}|-----BEGIN (RSA|EC|OPENSSH|DSA|PGP) PRIVATE KEY-----|gh[pousr]_[A-Za-z0-9]{36}')`
 	e.enforce(deciders{
-		"condition":  e.Spec(harness.OnConfigMaps, e.Serve(harness.Deny("matched")).At, `matchConditions: [{name: secrets, expression: "`+secrets+`"}]`),
+		"condition":  e.Spec(harness.OnConfigMaps, matched.At, `matchConditions: [{name: secrets, expression: "`+secrets+`"}]`),
 		"validation": e.Spec(harness.OnConfigMaps, `handler: cel, params: {validations: [{expression: "!`+secrets+`", message: found}]}`),
 	})
 	create := func(end string) error {
@@ -62,7 +63,9 @@ func TestAnOrdinaryObjectIsNotRefusedForCost(t *testing.T) {
 		return err
 	}
 	require.NoError(t, create(""))
-	harness.RequireRefused(t, create("-----BEGIN EC PRIVATE KEY-----"), http.StatusForbidden, "condition: matched; validation: found")
+	assert.Empty(t, matched.Take())
+	harness.RequireRefused(t, create("-----BEGIN EC PRIVATE KEY-----"), http.StatusForbidden, "validation: found")
+	matched.TakeOne(t)
 }
 
 func TestADeciderOnSomeCallersToleratesNothingByDefault(t *testing.T) {

@@ -60,6 +60,9 @@ func (c *Condition) Portable() bool { return c.portable }
 // Costly reports whether an API server may find an ordinary object too large for the condition.
 func (c *Condition) Costly() bool { return c.costly }
 
+// ReadsObjects reports whether the condition looks at object or oldObject.
+func (c *Condition) ReadsObjects() bool { return len(c.fields) > 0 }
+
 // JudgesTheChange reports whether the condition looks at who asks, how, or what changes.
 func (c *Condition) JudgesTheChange() bool { return c.judgesTheChange }
 

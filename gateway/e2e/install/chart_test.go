@@ -105,8 +105,7 @@ func flowControl(c cluster) {
 func upgrades(c cluster) {
 	c.openCertificates()
 	c.register("widgets")
-	c.Sh(`kubectl -n postern-system patch lease postern --type merge -p '{"spec":{"holderIdentity":"one"}}'`)
-	const written = "kubectl -n postern-system get secret/postern-certs lease/postern validatingwebhookconfiguration/postern mutatingwebhookconfiguration/postern -o yaml"
+	const written = "kubectl -n postern-system get secret/postern-certs validatingwebhookconfiguration/postern mutatingwebhookconfiguration/postern -o yaml"
 	before := c.Sh(written)
 
 	for _, args := range []string{"-f deploy/testdata/everything.yaml", "--reset-values"} {

@@ -70,7 +70,8 @@ func TestAPlatformRefusesOneDecider(t *testing.T) {
 		body, _ := io.ReadAll(r.Body) // the API server reports a short one
 		if r.Body = io.NopCloser(bytes.NewReader(body)); strings.Contains(r.URL.Path, "webhookconfigurations") && bytes.Contains(body, []byte(`"apiGroups":["*"]`)) {
 			w.Header().Set("Content-Type", "application/json")
-			http.Error(w, "wildcards are not allowed in webhook rules", http.StatusBadRequest)
+			w.WriteHeader(http.StatusBadRequest)
+			_, _ = io.WriteString(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": 400, "message": "wildcards are not allowed"}`)
 			return
 		}
 		apiServer.ServeHTTP(w, r)

@@ -132,10 +132,11 @@ start_kubernetes() {
   kube-scheduler --kubeconfig scheduler.kubeconfig --leader-elect=false &>>scheduler.log &
   kube-proxy --kubeconfig "$KUBECONFIG" --proxy-mode nftables --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 \
     --conntrack-tcp-timeout-close-wait 0 --oom-score-adj 0 &>>proxy.log &
+  # Without cgroups, the kubelet's code for resizing Pods can crash it.
   cat >kubelet.yaml <<EOF
 ---
 {apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, containerRuntimeEndpoint: "unix://$CONTAINERD_ADDRESS",
-  featureGates: {KubeletInUserNamespace: true}, cgroupsPerQOS: false, enforceNodeAllocatable: [], failSwapOn: false, resolvConf: "",
+  featureGates: {KubeletInUserNamespace: true, InPlacePodVerticalScaling: false}, cgroupsPerQOS: false, enforceNodeAllocatable: [], failSwapOn: false, resolvConf: "",
   localStorageCapacityIsolation: false, imageGCHighThresholdPercent: 100, evictionHard: {memory.available: 1Mi}, volumePluginDir: "$dir/flex",
   authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}, authorization: {mode: AlwaysAllow}}
 EOF

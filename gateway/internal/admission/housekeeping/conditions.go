@@ -15,6 +15,10 @@ const (
 	celKubelet     = celUser + `.startsWith("` + kubeletPrefix + `") && "` + kubeletGroup + `" in request.userInfo.?groups.orValue([])`
 )
 
+// PossibleCondition is CEL that is true wherever Includes is. It looks at no object.
+const PossibleCondition = `[` + celUser + `].exists(name, name.startsWith("` + controllerPrefix + `") || name.startsWith("system:") && !name.startsWith("` + accountPrefix + `"))` +
+	` && !(request.operation == "CREATE" && ` + celResource + ` == "/pods")`
+
 // Essential is housekeeping without which a cluster whose gateway is down cannot get it
 // back. The API server itself must tell it apart, which costs time, so each says which
 // requests it may be among.

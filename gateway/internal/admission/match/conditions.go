@@ -3,6 +3,7 @@ package match
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
@@ -16,8 +17,6 @@ type Conditions struct {
 	compiled []*expression.Condition
 	// Portable is set if an API server could evaluate them all.
 	Portable bool
-	// Costly is set if one may exceed an API server's cost limit on an ordinary object.
-	Costly bool
 	// JudgeTheChange is set if one looks at who asks, or at what the request changes.
 	JudgeTheChange bool
 }
@@ -35,9 +34,19 @@ func compileConditions(written []v1alpha1.MatchCondition) (*Conditions, error) {
 		c.compiled = append(c.compiled, compiled)
 	}
 	c.Portable = !slices.ContainsFunc(c.compiled, func(condition *expression.Condition) bool { return !condition.Portable() })
-	c.Costly = slices.ContainsFunc(c.compiled, (*expression.Condition).Costly)
 	c.JudgeTheChange = slices.ContainsFunc(c.compiled, (*expression.Condition).JudgesTheChange)
 	return c, nil
+}
+
+// All ranges over the conditions, as written and as compiled.
+func (c *Conditions) All() iter.Seq2[v1alpha1.MatchCondition, *expression.Condition] {
+	return func(yield func(v1alpha1.MatchCondition, *expression.Condition) bool) {
+		for i := range c.written {
+			if !yield(c.written[i], c.compiled[i]) {
+				return
+			}
+		}
+	}
 }
 
 // Unmet returns the name of a false condition, or "" if the request matches. So

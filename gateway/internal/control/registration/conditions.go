@@ -8,6 +8,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/admission/housekeeping"
 	"github.com/postern-dev/postern/gateway/internal/admission/match"
 	"github.com/postern-dev/postern/gateway/internal/admission/subresource"
 )
@@ -63,10 +64,22 @@ func (w *Webhook) conditions(excluded []string) []admissionv1.MatchCondition {
 	if essential := w.essentialHousekeeping(); essential != "" {
 		add(notHousekeeping, "!("+essential+")")
 	}
-	for _, condition := range f.Conditions {
-		if !w.Bindings[0].Matcher.Conditions.Costly { // past its cost limit, the API server refuses the request
-			conditions = append(conditions, admissionv1.MatchCondition(condition))
+	if len(f.Conditions) > 0 {
+		conditions = append(conditions, pushDown(w.Bindings[0].Matcher.Conditions)...)
+	}
+	return conditions
+}
+
+// pushDown keeps from the API server what may fail there, which would refuse the request.
+func pushDown(own *match.Conditions) (conditions []admissionv1.MatchCondition) {
+	for written, compiled := range own.All() {
+		if compiled.Costly() {
+			return nil
 		}
+		if compiled.ReadsObjects() { // a missing field must not stop housekeeping
+			written.Expression = fmt.Sprintf("%s || (\n%s\n)", housekeeping.PossibleCondition, written.Expression)
+		}
+		conditions = append(conditions, admissionv1.MatchCondition(written))
 	}
 	return conditions
 }

@@ -81,3 +81,17 @@ func TestAConditionThatMayBeTooCostlyStaysInTheGateway(t *testing.T) {
 		assert.Equal(t, pushedDown, len(Plan([]*pipeline.Decider{d})[0].Spec(Gateway{}, nil).MatchConditions) == 1, expression)
 	}
 }
+
+func TestAConditionThatFailsStopsNoHousekeeping(t *testing.T) {
+	d := pipelinetest.Decider(t, "a", pipelinetest.Allow(), pipelinetest.Rules(`"*"`, "pods, configmaps"), `matchConditions: [{name: a, expression: "object.metadata.labels.a == 'b' // a comment"}]`)
+	server, hook := newAPIServer(t), accessor(Plan([]*pipeline.Decider{d})[0].Spec(Gateway{}, nil))
+	for _, write := range []*pipelinetest.Case{
+		pipelinetest.Write(t, pipelinetest.Controller+"job-controller", "pods", "{kind: A, metadata: {finalizers: [a/b]}}", "{kind: A, metadata: {}}"),
+		pipelinetest.Write(t, pipelinetest.Controller+"root-ca-cert-publisher", "configmaps", "", "{kind: A, metadata: {name: kube-root-ca.crt}}"),
+	} {
+		assert.NotEmpty(t, server.calls(t, hook, write.Request()))
+		assert.Empty(t, write.Run(d).Results)
+	}
+	other := pipelinetest.Write(t, pipelinetest.Controller+"job-controller", "pods", "", "{kind: A, metadata: {labels: {a: c}}}")
+	assert.Empty(t, server.calls(t, hook, other.Request()), "a new Pod is still held back")
+}

@@ -26,11 +26,14 @@ const (
 
 const (
 	unreachable  = "Unreachable"
+	noEndpoints  = "NoEndpoints"
 	checkTimeout = 2 * time.Second
 	// redialTime is how soon every replica connects to a decider that one has reached.
 	redialTime = 1500 * time.Millisecond
 	// applyTime covers a decider's Secret and Role being applied just after its Decider.
 	applyTime = 5 * time.Second
+	// podStartTime covers Pods that are installed with their Decider. They are ready without a certificate.
+	podStartTime = 30 * time.Second
 )
 
 func holds(kind string) metav1.Condition {
@@ -101,12 +104,16 @@ func wasRegistered(d store.Decider) bool {
 // awaitCertificate keeps a new Decider out of force while a kubelet may still be delivering
 // its first certificate. Any other condition puts it in force for good.
 func (r *Reporter) awaitCertificate(d store.Decider, reach metav1.Condition) metav1.Condition {
+	delay := store.CertificateDelay
+	if reach.Reason == noEndpoints {
+		delay = podStartTime
+	}
 	switch until := d.InForce.AwaitsCertificateUntil; {
 	case time.Now().After(until):
 	case reach.Status == metav1.ConditionTrue:
 		time.Sleep(redialTime)
-	case r.Issuer.FilledLately(d.InForce, store.CertificateDelay) || time.Since(d.Object.GetCreationTimestamp().Time) < applyTime:
-		return fails(reachable, store.AwaitingCertificate, "this new Decider lets requests pass until its Pods have their certificate, or until %s: %s", until.UTC().Format(time.RFC3339), reach.Message)
+	case r.Issuer.FilledLately(d.InForce, delay) || time.Since(d.Object.GetCreationTimestamp().Time) < applyTime:
+		return fails(reachable, store.AwaitingCertificate, "this new Decider lets requests pass until its Pods have their certificate, and at the latest until %s: %s", until.UTC().Format(time.RFC3339), reach.Message)
 	}
 	return reach
 }
@@ -126,7 +133,7 @@ func (r *Reporter) check(ctx context.Context, d *pipeline.Decider) (reach, param
 	case issueErr != nil: // also while the present certificate still works
 		reach = fails(reachable, "NoCertificate", "%v", issueErr)
 	case errors.Is(err, pipeline.ErrNoEndpoints):
-		reach = fails(reachable, "NoEndpoints", "%s has no ready endpoint: check that the Service exists, has this port and selects ready Pods", remote.Address(d.Spec.Endpoint))
+		reach = fails(reachable, noEndpoints, "%s has no ready endpoint: check that the Service exists, has this port and selects ready Pods", remote.Address(d.Spec.Endpoint))
 	case err != nil && d.Spec.Endpoint == nil:
 		reach = fails(reachable, unreachable, "%s; check the gateway's container named stock", pipeline.WithDetail(err))
 	case err != nil:
