@@ -15,10 +15,14 @@ import (
 	"github.com/postern-dev/postern/internal/jsondoc"
 )
 
+// maxAliasBytes is many times the largest object.
+const maxAliasBytes = 64 << 20
+
 // Document is one object from a file.
 type Document struct {
 	// Source is the file and, if it holds more, the object's place in it.
 	Source string
+	File   string
 	Object *jsondoc.Node
 }
 
@@ -40,7 +44,7 @@ func Read(name string, input io.Reader) ([]Document, error) {
 		if len(objects) > 1 {
 			source = fmt.Sprintf("%s, document %d", name, i+1)
 		}
-		unpacked, err := unpack(Document{source, object})
+		unpacked, err := unpack(Document{source, name, object})
 		if err != nil {
 			return nil, err
 		}
@@ -66,14 +70,17 @@ func decodeJSON(text []byte) (values []*jsondoc.Node, ok bool) {
 func decodeYAML(text []byte) (values []*jsondoc.Node, err error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.SetStrict(true)
-	for {
+	for left := maxAliasBytes + 4*len(text); ; {
 		var document any
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return values, nil
 		} else if err != nil {
 			return nil, err
 		}
-		value, err := jsondoc.From(withTextKeys(document))
+		if document = withTextKeys(document, &left); left < 0 {
+			return nil, fmt.Errorf("its aliases expand to more than %d MiB", maxAliasBytes>>20)
+		}
+		value, err := jsondoc.From(document)
 		if err != nil {
 			return nil, err
 		}
@@ -83,17 +90,25 @@ func decodeYAML(text []byte) (values []*jsondoc.Node, err error) {
 	}
 }
 
-func withTextKeys(value any) any {
+// withTextKeys also counts the document's texts off a budget. The parser bounds only how
+// many values aliases add, and not how long they are.
+func withTextKeys(value any, left *int) any {
 	switch value := value.(type) {
+	case string:
+		*left -= len(value)
 	case map[any]any:
 		object := make(map[string]any, len(value))
 		for key, member := range value {
-			object[fmt.Sprint(key)] = withTextKeys(member)
+			name := fmt.Sprint(key)
+			if *left -= len(name); *left < 0 {
+				break
+			}
+			object[name] = withTextKeys(member, left)
 		}
 		return object
 	case []any:
 		for i, item := range value {
-			value[i] = withTextKeys(item)
+			value[i] = withTextKeys(item, left)
 		}
 	}
 	return value
@@ -118,7 +133,7 @@ func unpack(document Document) ([]Document, error) {
 				return nil, fmt.Errorf("%s: %w", document.Source, err)
 			}
 		}
-		unpacked, err := unpack(Document{fmt.Sprintf("%s, item %d", document.Source, i+1), item})
+		unpacked, err := unpack(Document{fmt.Sprintf("%s, item %d", document.Source, i+1), document.File, item})
 		if err != nil {
 			return nil, err
 		}

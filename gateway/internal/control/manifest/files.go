@@ -4,6 +4,7 @@ package manifest
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -34,13 +35,17 @@ func ReadPath(path string) ([]Document, error) {
 
 // Files lists what ReadPath reads. It follows links, and passes over hidden
 // entries: editors' leftovers, and the second copy in a mounted ConfigMap.
-func Files(path string) ([]string, error) {
+func Files(path string) ([]string, error) { return filesIn(path, nil) }
+
+func filesIn(path string, parents []fs.FileInfo) ([]string, error) {
 	info, err := os.Stat(path)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if !info.IsDir() {
+	case !info.IsDir():
 		return []string{path}, nil
+	case slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }):
+		return nil, fmt.Errorf("%s is a link to a folder that holds it", path)
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {
@@ -53,7 +58,7 @@ func Files(path string) ([]string, error) {
 		if strings.HasPrefix(entry.Name(), ".") || !isManifest && !isFolder(name, entry) {
 			continue
 		}
-		below, err := Files(name)
+		below, err := filesIn(name, append(parents, info))
 		if err != nil {
 			return nil, err
 		}

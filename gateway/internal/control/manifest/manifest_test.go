@@ -169,9 +169,10 @@ func TestFolderAsKubernetesMountsIt(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{filepath.Join(dir, "guard.yaml"), filepath.Join(dir, "team/OTHER.YML")}, files)
 
-	before := Fingerprint(dir)
+	before := FingerprintOf(dir)
+	assert.True(t, before.Equal(FingerprintOf(dir)))
 	write("..2030/guard.yaml", guard+"\n")
-	assert.NotEqual(t, before, Fingerprint(dir))
+	assert.False(t, before.Equal(FingerprintOf(dir)))
 }
 
 // Whatever is accepted, Kubernetes' own strict decoding reads to the same Decider.
@@ -189,4 +190,14 @@ func FuzzManifest(f *testing.F) {
 		ours.Params, theirs.Spec.Params = nil, nil // spelled differently from JSON
 		require.Equal(t, theirs.Spec, ours)
 	})
+}
+
+func TestAliasesCannotFillTheMemory(t *testing.T) {
+	aliased := func(use string, count int) error {
+		_, err := Read("a.yaml", strings.NewReader("text: &a "+strings.Repeat("x", 200_000)+"\nlist: ["+strings.Repeat(use+", ", count)+"]"))
+		return err
+	}
+	assert.NoError(t, aliased("*a", 10))
+	assert.EqualError(t, aliased("*a", 5000), "a.yaml: its aliases expand to more than 64 MiB")
+	assert.EqualError(t, aliased("{*a : 1}", 5000), "a.yaml: its aliases expand to more than 64 MiB")
 }

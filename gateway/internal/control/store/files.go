@@ -3,9 +3,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 
 	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
 	"github.com/postern-dev/postern/gateway/internal/control/manifest"
@@ -17,25 +19,48 @@ type Apply func(deciders []*pipeline.Decider, refused int)
 
 // Load reads the Deciders in a file or folder: all of them, or none.
 func Load(path string) ([]*pipeline.Decider, error) {
+	deciders, _, err := load(path)
+	return deciders, err
+}
+
+// load also returns the files that hold them.
+func load(path string) (_ []*pipeline.Decider, files map[string]bool, _ error) {
 	documents, err := manifest.ReadPath(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	deciders, err := manifest.Deciders(documents)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := registration.Fits(deciders); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return deciders, nil
+	files = map[string]bool{}
+	for _, document := range documents {
+		files[document.File] = true
+	}
+	return deciders, files, nil
+}
+
+// checkNotLost refuses what a full disk or a failed copy leaves behind.
+func checkNotLost(path string, before, now map[string]bool) error {
+	for file := range before {
+		if _, err := os.Stat(file); err == nil && !now[file] {
+			return fmt.Errorf("%s is now empty: to remove its Deciders, delete it", file)
+		}
+	}
+	if len(before) > 0 && len(now) == 0 {
+		return fmt.Errorf("%s is now empty: to run without any Decider, restart the gateway", path)
+	}
+	return nil
 }
 
 // FollowFiles applies the Deciders at a path before it returns, and again after
 // each change until the context ends.
 func FollowFiles(ctx context.Context, path string, apply Apply, log *slog.Logger) error {
-	fingerprint := manifest.Fingerprint(path)
-	inForce, err := Load(path)
+	fingerprint := manifest.FingerprintOf(path)
+	inForce, filesInForce, err := load(path)
 	if err != nil {
 		return fmt.Errorf("--deciders: %w", err)
 	}
@@ -43,13 +68,13 @@ func FollowFiles(ctx context.Context, path string, apply Apply, log *slog.Logger
 	logLoaded(log, inForce)
 
 	go manifest.Watch(ctx, path, fingerprint, func() {
-		deciders, err := Load(path)
-		if err != nil {
+		deciders, files, err := load(path)
+		if err = cmp.Or(err, checkNotLost(path, filesInForce, files)); err != nil {
 			apply(inForce, 1)
 			log.Error("deciders refused", "error", err)
 			return
 		}
-		inForce = deciders
+		inForce, filesInForce = deciders, files
 		apply(inForce, 0)
 		logLoaded(log, inForce)
 	})
