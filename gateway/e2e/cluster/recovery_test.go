@@ -146,11 +146,12 @@ func TestNoRequestIsRefusedForWantOfACertificate(t *testing.T) {
 	e := newEnv(t)
 	running := e.installTeam()
 	e.awaitRollout(running.namespace, "guard")
+	time.Sleep(5 * time.Second) // until the kubelet has stopped looking at the new Pods, and so at their Secret
 	stop := e.keepWriting()
 
 	e.Apply("added", harness.OnConfigMaps, "handler: refuse", running.endpoint)
-	e.installTeam("--values", e.File(fmt.Sprintf("deciders: {together: {handler: refuse, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}}, %s}}", e.Namespace, harness.OnConfigMaps)))
 	e.Eventually(e.Reports("added", "Reachable", "AwaitingCertificate", "lets requests pass until"))
+	e.installTeam("--values", e.File(fmt.Sprintf("deciders: {together: {handler: refuse, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}}, %s}}", e.Namespace, harness.OnConfigMaps)))
 	e.Timed("the kubelet has delivered both certificates", func(t *assert.CollectT) {
 		e.Reports("added", "Ready", "Ready")(t)
 		e.Reports("together", "Ready", "Ready")(t)

@@ -67,7 +67,7 @@ func assemble(ctx context.Context, s *Settings, log *slog.Logger) (g *gateway, e
 	g.telemetry.WatchCertificates(g.certificates.Expiry)
 
 	g.engine = admission.New(admission.Options{
-		Pipeline: pipeline.Options{Cluster: g.objects, Excluded: s.excluded(), Observe: g.observe, Backlog: g.backlog},
+		Pipeline: pipeline.Options{Cluster: g.objects, Excluded: s.excluded(), Observe: g.observe, Backlog: g.backlog, Panicked: g.telemetry.Panicked},
 		Deciders: remote.Options{StockAddress: s.StockEndpoint, TLS: g.certificates.ClientTLS},
 		Live:     g.live, Wrap: g.telemetry.TraceCalls, Log: log,
 	})

@@ -22,6 +22,9 @@ const (
 	shutdownTimeout = 30 * time.Second
 	// flushTimeout is what audits and traces get once the last review is answered.
 	flushTimeout = 2 * time.Second
+	// An API server has a few hundred writes in flight, and one connection for each call.
+	maxWebhookConnections = 2048
+	maxOtherConnections   = 128
 )
 
 // Run serves until stop ends, and then drains.
@@ -43,14 +46,14 @@ func Run(stop context.Context, settings *Settings, log *slog.Logger) error {
 
 	var ready atomic.Bool
 	reviews := webhook.NewServer(webhook.NewHandler(g.engine.Pipeline, g.planner.Paths, g.telemetry), g.certificates.ServerTLS(), log)
-	probes := &http.Server{Handler: g.probes(&ready), ReadHeaderTimeout: 10 * time.Second}
+	probes := &http.Server{Handler: g.probes(&ready), ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10}
 	defer probes.Close()
 	debugging := g.debugServer()
 	defer debugging.Stop()
 	failed, err := listen(log,
-		server{"webhook", "listen", settings.Listen, reviews.Serve, true},
-		server{"metrics", "metrics-listen", settings.MetricsListen, probes.Serve, true},
-		server{"debug", "debug-listen", settings.DebugListen, debugging.Serve, settings.DebugChosen})
+		server{"webhook", "listen", settings.Listen, reviews.Serve, maxWebhookConnections, true},
+		server{"metrics", "metrics-listen", settings.MetricsListen, probes.Serve, maxOtherConnections, true},
+		server{"debug", "debug-listen", settings.DebugListen, debugging.Serve, maxOtherConnections, settings.DebugChosen})
 	if err != nil {
 		return err
 	}
@@ -81,6 +84,7 @@ func Run(stop context.Context, settings *Settings, log *slog.Logger) error {
 type server struct {
 	name, flag, address string
 	serve               func(net.Listener) error
+	connections         int
 	required            bool
 }
 
@@ -99,7 +103,7 @@ func listen(log *slog.Logger, servers ...server) (failed <-chan error, err error
 			return nil, fmt.Errorf("--%s: %w", s.flag, err)
 		}
 		addresses = append(addresses, s.name, listener.Addr().String())
-		go func() { failures <- fmt.Errorf("--%s: %w", s.flag, s.serve(listener)) }()
+		go func() { failures <- fmt.Errorf("--%s: %w", s.flag, s.serve(bounded(listener, s.connections))) }()
 	}
 	log.Info("listening", addresses...)
 	return failures, nil

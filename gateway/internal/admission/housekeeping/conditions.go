@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/postern-dev/postern/gateway/internal/admission/match"
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
@@ -54,7 +55,7 @@ func Essentials() []Essential {
 }
 
 func sameMetadata() (terms string) {
-	for _, field := range []string{"labels", "annotations", "finalizers", "ownerReferences", "generateName"} {
+	for _, field := range match.GuardedMetadata() {
 		terms += fmt.Sprintf(" && object.metadata.?%s == oldObject.metadata.?%[1]s", field)
 	}
 	return terms

@@ -38,14 +38,14 @@ func (t *Target) IsNamespace() bool {
 
 // GuardedMetadata lists the metadata that a status write can slip past a rule.
 func GuardedMetadata() []string {
-	return []string{"labels", "annotations", "finalizers", "ownerReferences"}
+	return []string{"labels", "annotations", "finalizers", "ownerReferences", "generateName"}
 }
 
 // ChangesMetadata reports whether two objects differ in GuardedMetadata.
 func ChangesMetadata(before, after *jsondoc.Node) bool {
 	return slices.ContainsFunc(GuardedMetadata(), func(field string) bool {
 		a, b := before.Get("metadata", field), after.Get("metadata", field)
-		return !jsondoc.Equal(a, b) && a.Len()+b.Len() > 0
+		return !jsondoc.Equal(a, b) && a.Len()+b.Len()+len(a.Text()+b.Text()) > 0
 	})
 }
 

@@ -56,6 +56,7 @@ func (b *Backlog) add(ctx context.Context, r *evaluation) {
 	}
 	go func() {
 		defer b.limiter.Release(weight)
+		defer r.survive(nil)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), auditTimeout)
 		defer cancel()
 		r.lookups, r.views = lookups{parent: r.parent}, nil

@@ -8,7 +8,9 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"iter"
+	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -31,6 +33,8 @@ type Options struct {
 	// Backlog, if set, runs Audit deciders after the answer. Otherwise they run
 	// before it.
 	Backlog *Backlog
+	// Panicked, if set, is told of a fault in the gateway's own code, in a goroutine of the pipeline.
+	Panicked func(stack []byte)
 	// DeciderPods is nil if no decider can run in the cluster.
 	DeciderPods DeciderPods
 }
@@ -44,7 +48,7 @@ func New(options Options) *Pipeline { return &Pipeline{options} }
 // Simulating returns the pipeline for requests that are no traffic, and that refer to
 // another cluster. Nobody observes it, and it waits for its Audit deciders.
 func (p *Pipeline) Simulating(cluster Cluster) *Pipeline {
-	return New(Options{Cluster: cluster, Excluded: p.options.Excluded})
+	return New(Options{Cluster: cluster, Excluded: p.options.Excluded, Panicked: p.options.Panicked})
 }
 
 // evaluation is the state of one request in one phase.
@@ -78,7 +82,7 @@ type candidate struct {
 // Admit runs those of a phase's deciders that want a request. The bindings are in
 // Order. The only error is a request that makes no sense.
 func (p *Pipeline) Admit(ctx context.Context, received *Request, phase v1alpha1.Phase, bindings []Binding) (*Outcome, error) {
-	request, err := received.normalized()
+	request, err := received.normalized(phase)
 	if err != nil {
 		return nil, err
 	}
@@ -184,13 +188,29 @@ func (r *evaluation) runTogether(ctx context.Context, calls []*call) {
 	}
 	var others sync.WaitGroup
 	for _, call := range calls[1:] {
-		others.Go(func() { call.run(ctx) })
+		others.Go(func() {
+			defer r.survive(call.Result)
+			call.run(ctx)
+		})
 	}
 	calls[0].run(ctx)
 	others.Wait()
 	r.askWithoutMutatorsChanges(ctx, calls)
 	for _, call := range calls {
 		r.judge(ctx, call)
+	}
+}
+
+// survive is deferred in each goroutine, where a panic would end the process.
+func (r *evaluation) survive(result *Result) {
+	if recover() == nil { // its value may quote an object
+		return
+	}
+	if result != nil {
+		result.Response, result.Err = nil, errors.New("the gateway failed on this call")
+	}
+	if r.edges.Panicked != nil {
+		r.edges.Panicked(debug.Stack())
 	}
 }
 

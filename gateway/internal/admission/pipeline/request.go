@@ -3,6 +3,7 @@ package pipeline
 import (
 	"fmt"
 
+	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/admission/match"
 	"github.com/postern-dev/postern/gateway/internal/admission/subresource"
 	"github.com/postern-dev/postern/internal/jsondoc"
@@ -38,7 +39,7 @@ type Request struct {
 }
 
 // normalized irons out the ways in which equal requests arrive unequal.
-func (r Request) normalized() (Request, error) {
+func (r Request) normalized(phase v1alpha1.Phase) (Request, error) {
 	if name := r.Object.Get("metadata", "name").Text(); name != "" && r.Subresource == "" {
 		r.Name = name // a mutator may have renamed a new object
 	}
@@ -46,7 +47,9 @@ func (r Request) normalized() (Request, error) {
 		r.Name = r.OldObject.Get("metadata", "name").Text() // a collection's DELETE
 	}
 	r.Resource, r.Subresource = subresource.Resolve(r.Resource, r.Subresource)
-	r.sub = subresource.Find(r.Resource, r.Subresource)
+	if r.sub = subresource.Find(r.Resource, r.Subresource); r.sub.CreatesParent(r.Operation) {
+		r.Subresource, r.sub = "", subresource.Find(r.Resource, "")
+	}
 	if r.is("", "namespaces") {
 		r.Namespace = r.Name
 	}
@@ -57,6 +60,9 @@ func (r Request) normalized() (Request, error) {
 	var err error
 	if r.Object, err = r.sub.Normalize(r.Object); err == nil {
 		r.OldObject, err = r.sub.Normalize(r.OldObject)
+	}
+	if err == nil && phase == v1alpha1.Mutate { // validators are sent what will be stored
+		r.Object, err = r.sub.Trim(r.Object, r.OldObject)
 	}
 	if err != nil {
 		return r, fmt.Errorf("the object is not a %s: %w", r.sub.Kind.Kind, err)

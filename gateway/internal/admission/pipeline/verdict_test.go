@@ -188,3 +188,13 @@ func TestExemptions(t *testing.T) {
 		}
 	}
 }
+
+func TestAPanicBesideTheRequestEndsNoProcess(t *testing.T) {
+	var panics pipelinetest.Answer = func(context.Context, *pb.DecisionRequest) (*pb.DecisionResponse, error) { panic("MARKER") }
+	c, stacks, pods := recorded(t, "pods.CREATE"), make(chan []byte, 2), rules("CREATE", "pods")
+	c.Options.Backlog, c.Options.Panicked = pipeline.NewBacklog(), func(stack []byte) { stacks <- stack }
+	outcome := c.Run(decider(t, "a", allow(), pods), decider(t, "b", panics, pods), decider(t, "c", panics, pods, "mode: Audit"))
+	assert.Equal(t, "b failed: the gateway failed on this call", outcome.Refusal.Message)
+	c.Options.Backlog.Drain(t.Context())
+	assert.Len(t, stacks, 2)
+}

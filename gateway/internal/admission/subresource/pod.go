@@ -46,13 +46,27 @@ func takeNewEphemeralContainers(r Request, edited *jsondoc.Node) (err error) {
 	return err
 }
 
+func storeEphemeralContainers(pod, object *jsondoc.Node) error {
+	return pod.Mirror(object, "spec", "ephemeralContainers")
+}
+
 func takeResources(r Request, edited *jsondoc.Node) error {
-	err := r.Object.Mirror(edited, "spec", "resources")
+	return copyResources(r.Object, edited, "resources")
+}
+
+func storeResources(pod, object *jsondoc.Node) error {
+	return copyResources(pod, object, "resources", "resizePolicy")
+}
+
+func copyResources(pod, from *jsondoc.Node, containerFields ...string) error {
+	err := pod.Mirror(from, "spec", "resources")
 	for _, list := range []string{"containers", "initContainers"} {
-		wanted := edited.Get("spec", list).ByName()
-		for name, container := range r.Object.Get("spec", list).ByName() {
-			if wanted[name] != nil {
-				err = cmp.Or(err, container.Mirror(wanted[name], "resources"))
+		wanted := from.Get("spec", list).ByName()
+		for name, container := range pod.Get("spec", list).ByName() {
+			for _, field := range containerFields {
+				if wanted[name] != nil {
+					err = cmp.Or(err, container.Mirror(wanted[name], field))
+				}
 			}
 		}
 	}

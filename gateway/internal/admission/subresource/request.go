@@ -49,6 +49,26 @@ func (s *Subresource) Normalize(object *jsondoc.Node) (*jsondoc.Node, error) {
 	return s.normalize(object)
 }
 
+// Trims reports whether the API server keeps only a part of a request's object.
+func (s *Subresource) Trims() bool { return s.stores != nil }
+
+// Trim returns the object as the API server would store it. It sends mutators the client's own
+// version, with labels and fields that are never stored.
+func (s *Subresource) Trim(object, stored *jsondoc.Node) (*jsondoc.Node, error) {
+	if !s.Trims() || stored == nil {
+		return object, nil
+	}
+	trimmed := stored.Clone()
+	err := s.stores(trimmed, object)
+	for _, field := range []string{"resourceVersion", "uid", "generation", "managedFields"} { // preconditions and bookkeeping
+		err = cmp.Or(err, trimmed.Mirror(object, "metadata", field))
+	}
+	if jsondoc.Equal(trimmed, object) {
+		return object, err
+	}
+	return trimmed, err
+}
+
 // RequiredUID returns the UID that the client demands of the parent, if any.
 func (s *Subresource) RequiredUID(object *jsondoc.Node) string { return object.Get(s.uid...).Text() }
 

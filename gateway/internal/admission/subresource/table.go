@@ -35,7 +35,9 @@ type Subresource struct {
 	Generic bool
 	// Alias is a resource in the parent's group that does the same.
 	Alias string
-	Class Class
+	// Creates are the parents that a request for it creates, whole, if they do not exist.
+	Creates []schema.GroupResource
+	Class   Class
 	// Kind is that of the request's object, unless that is the parent.
 	Kind schema.GroupVersionKind
 	// Operation is that of its requests. Effect is the operation on the parent that they
@@ -57,6 +59,8 @@ type Subresource struct {
 	options, uid jsondoc.Path
 	parentName   func(requestName string) string
 	normalize    func(object *jsondoc.Node) (*jsondoc.Node, error)
+	// stores copies from a request to its parent all that the API server keeps of it.
+	stores func(parent, object *jsondoc.Node) error
 	// locate finds the field that it sets, if that differs between parents.
 	locate    func(*pb.Resource, Definitions) (jsondoc.Path, error)
 	project   func(Request) (*jsondoc.Node, error)
@@ -88,9 +92,9 @@ var table = []*Subresource{
 		StartsPod: true, uid: jsondoc.Path{"metadata", "uid"}, project: boundPod, writeBack: takeAnnotations,
 		simulator: simulator{impliedBy: hasNode, fill: fillBinding},
 	},
-	{Name: "ephemeralcontainers", Parents: of("pods"), Class: ObjectClass, Operation: update, Effect: update, ByDefault: true, writeBack: takeNewEphemeralContainers},
-	{Name: "resize", Parents: of("pods"), Class: ObjectClass, Operation: update, Effect: update, ByDefault: true, writeBack: takeResources},
-	{Name: "status", Generic: true, Class: StatusClass, Operation: update, Effect: update, StartsPod: true, writeBack: take("status")},
+	{Name: "ephemeralcontainers", Parents: of("pods"), Class: ObjectClass, Operation: update, Effect: update, ByDefault: true, stores: storeEphemeralContainers, writeBack: takeNewEphemeralContainers},
+	{Name: "resize", Parents: of("pods"), Class: ObjectClass, Operation: update, Effect: update, ByDefault: true, stores: storeResources, writeBack: takeResources},
+	{Name: "status", Generic: true, Creates: of("services"), Class: StatusClass, Operation: update, Effect: update, StartsPod: true, writeBack: take("status")},
 	{Name: "approval", Parents: of("certificatesigningrequests.certificates.k8s.io"), Class: StatusClass, Operation: update, Effect: update, writeBack: take("status", "conditions")},
 	{Name: "finalize", Parents: of("namespaces"), Class: StatusClass, Operation: update, Effect: update, writeBack: take("spec", "finalizers")},
 	{Name: "token", Parents: of("serviceaccounts"), Class: ParentClass, Kind: kind("authentication.k8s.io/v1", "TokenRequest"), Operation: create, Token: jsondoc.Path{"status", "token"}},
@@ -155,6 +159,11 @@ func Resolve(resource *pb.Resource, name string) (*pb.Resource, string) {
 		}
 	}
 	return resource, name
+}
+
+// CreatesParent reports whether a request is the creation of its parent by another name.
+func (s *Subresource) CreatesParent(operation pb.Operation) bool {
+	return operation == create && len(s.Creates) > 0
 }
 
 // Lists reports whether a resource is one of the Parents.

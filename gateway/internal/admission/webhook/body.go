@@ -5,11 +5,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"sync"
-	"time"
 
 	"github.com/valyala/fasthttp"
 	"golang.org/x/sync/semaphore"
@@ -49,17 +46,18 @@ func (l limiter) take(ctx context.Context, size int) (release func(), err error)
 		l.small.Release(weight)
 		return func() { l.small.Release(weight) }, nil
 	}
-	return nil, &rejection{http.StatusServiceUnavailable, "the gateway is overloaded"}
+	return nil, overloaded()
 }
 
 // bodies reads reviews within bounded memory.
 type bodies struct {
-	arriving, decoded limiter
-	buffers           sync.Pool
+	small, large arrivals
+	decoded      limiter
+	buffers      sync.Pool
 }
 
 func newBodies() *bodies {
-	return &bodies{arriving: newLimiter(), decoded: newLimiter(), buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}}
+	return &bodies{small: newArrivals(smallBudget), large: newArrivals(largeBudget), decoded: newLimiter(), buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}}
 }
 
 // read decodes a review. Unless it fails, that counts against the budget until release is called.
@@ -75,12 +73,13 @@ func (b *bodies) read(ctx context.Context, call *fasthttp.RequestCtx) (_ *admiss
 		return nil, nil, err
 	}
 	if buffer.Len() == trustedBytes {
-		arrived, err := b.arriving.take(ctx, cmp.Or(max(size, 0), admissionreview.MaxSize))
-		if err != nil {
-			return nil, nil, err
+		arriving := b.large
+		if size >= 0 && size <= smallReview {
+			arriving = b.small
 		}
+		arrived, err := arriving.readRest(ctx, size, buffer, call)
 		defer arrived()
-		if err := readRest(size, buffer, call); err != nil {
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -99,25 +98,8 @@ func (b *bodies) read(ctx context.Context, call *fasthttp.RequestCtx) (_ *admiss
 	return decoded, release, nil
 }
 
-func readRest(size int, buffer *bytes.Buffer, call *fasthttp.RequestCtx) error {
-	buffer.Grow(max(size-buffer.Len(), 0) + bytes.MinRead)
-	// Anew, because the wait at the limiter was not the sender's doing.
-	err := errors.Join(call.Conn().SetReadDeadline(time.Now().Add(readTimeout)), readUpTo(admissionreview.MaxSize+1, buffer, call))
-	if err == nil && buffer.Len() > admissionreview.MaxSize {
-		return admissionreview.TooLarge(buffer.Bytes()[:envelopeBytes])
-	}
-	return err
-}
-
-func readUpTo(total int, buffer *bytes.Buffer, call *fasthttp.RequestCtx) error {
-	body := call.RequestBodyStream()
-	if body == nil {
-		return errors.New("the body is empty")
-	}
-	if _, err := buffer.ReadFrom(io.LimitReader(body, int64(total-buffer.Len()))); err != nil {
-		return fmt.Errorf("reading the body: %w", err)
-	}
-	return nil
+func overloaded() error {
+	return &rejection{http.StatusServiceUnavailable, "the gateway is overloaded"}
 }
 
 func (b *bodies) recycle(buffer *bytes.Buffer) {

@@ -172,21 +172,29 @@ func TestSizeAndDepthAreNoWayPastAnEnforcingDecider(t *testing.T) {
 	assert.Equal(t, "HTTP/1.1 413", string(answer), "before the rest is sent")
 }
 
-func TestSlowSendersKeepNoSmallReviewOut(t *testing.T) {
+func TestAnnouncedBytesKeepNoReviewOut(t *testing.T) {
 	g := start(t, onPods(t, "guard", pipelinetest.Allow()))
 	for range 300 {
 		g.begin(smallReview, trustedBytes+10)
 	}
+	for range 3 {
+		g.begin(largeBudget/2, trustedBytes+10)
+	}
+	for _, size := range []int{0, smallReview / 2, 4 * smallReview} {
+		assert.True(t, g.post("/validate", pod(t, strings.Repeat("x", size))).response("allowed").IsTrue(), size)
+	}
+}
+
+func TestSendersThatFillTheBudgetKeepNoSmallReviewOut(t *testing.T) {
+	g := start(t, onPods(t, "guard", pipelinetest.Allow()))
 	var large []*tls.Conn
 	for range 3 {
-		large = append(large, g.begin(largeBudget/2, trustedBytes+10))
+		large = append(large, g.begin(largeBudget/2, largeBudget/2-1))
 	}
 	assert.True(t, g.post("/validate", pod(t, "")).response("allowed").IsTrue())
 
 	big := strings.Repeat("x", smallReview)
-	require.Eventually(t, func() bool {
-		return g.post("/validate?timeout=1s", pod(t, big)).status == http.StatusServiceUnavailable
-	}, time.Minute, time.Millisecond)
+	assert.Equal(t, http.StatusServiceUnavailable, g.post("/validate?timeout=1s", pod(t, big)).status)
 	for _, connection := range large {
 		require.NoError(t, connection.Close())
 	}

@@ -24,12 +24,12 @@ func Fits(deciders []*pipeline.Decider) error {
 		return fmt.Errorf("there are more than %d Deciders", maxDeciders)
 	}
 	sizes := map[v1alpha1.Phase]int{}
-	for _, w := range Plan(slices.SortedFunc(slices.Values(deciders), pipeline.Order)) {
+	for _, w := range planWide(slices.SortedFunc(slices.Values(deciders), pipeline.Order)) {
 		for _, spec := range w.Specs(Gateway{}, nil) {
 			sizes[w.Phase] += spec.Size() + webhookAllowance
 		}
 		if sizes[w.Phase] > maxConfigurationBytes {
-			return fmt.Errorf("the webhook configuration for phase %s would be too large to store: give Deciders the same selectors, so that they share webhooks", w.Phase)
+			return fmt.Errorf("the webhook configuration for phase %s would be too large to store: give Deciders the same versions, and neighbouring mutators the same failurePolicy, so that they share webhooks", w.Phase)
 		}
 	}
 	return nil

@@ -65,19 +65,23 @@ func (w *Webhook) conditions(excluded []string) []admissionv1.MatchCondition {
 		add(notHousekeeping, "!("+essential+")")
 	}
 	if len(f.Conditions) > 0 {
-		conditions = append(conditions, pushDown(w.Bindings[0].Matcher.Conditions)...)
+		conditions = append(conditions, w.pushDown()...)
 	}
 	return conditions
 }
 
 // pushDown keeps from the API server what may fail there, which would refuse the request.
-func pushDown(own *match.Conditions) (conditions []admissionv1.MatchCondition) {
-	for written, compiled := range own.All() {
+func (w *Webhook) pushDown() (conditions []admissionv1.MatchCondition) {
+	unreliable := housekeeping.PossibleCondition // a missing field must not stop housekeeping
+	if w.Phase == v1alpha1.Mutate {              // nor may a label that is never stored hide a request
+		unreliable += fmt.Sprintf(" || %s in %s", celSubresource, celList(subresource.Names((*subresource.Subresource).Trims)))
+	}
+	for written, compiled := range w.Bindings[0].Matcher.Conditions.All() {
 		if compiled.Costly() {
 			return nil
 		}
-		if compiled.ReadsObjects() { // a missing field must not stop housekeeping
-			written.Expression = fmt.Sprintf("%s || (\n%s\n)", housekeeping.PossibleCondition, written.Expression)
+		if compiled.ReadsObjects() {
+			written.Expression = fmt.Sprintf("%s || (\n%s\n)", unreliable, written.Expression)
 		}
 		conditions = append(conditions, admissionv1.MatchCondition(written))
 	}

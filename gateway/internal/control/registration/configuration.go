@@ -73,10 +73,18 @@ func annotate[M ~map[string]V, V any](c *configuration, key string, value M) {
 	}
 }
 
-// desired returns what the stored configuration should become.
-func (d draft) desired(webhooks []*Webhook, gateway Gateway) *configuration {
+// desired returns what the stored configuration should become. It widens if it must.
+func (d draft) desired(wanted *plan, gateway Gateway) *configuration {
+	if narrow := d.with(wanted.narrow, gateway); narrow.Size() <= maxConfigurationBytes {
+		return narrow
+	}
+	return d.with(wanted.wide, gateway)
+}
+
+func (d draft) with(webhooks []*Webhook, gateway Gateway) *configuration {
 	desired := &configuration{ObjectMeta: *d.stored.ObjectMeta.DeepCopy()}
 	desired.APIVersion, desired.Kind, desired.Name = admissionv1.SchemeGroupVersion.String(), d.kind, gateway.Name
+	desired.ManagedFields = nil // the API server drops them before it refuses a size
 	if isPaused(d.stored) {
 		return desired
 	}
@@ -84,14 +92,16 @@ func (d draft) desired(webhooks []*Webhook, gateway Gateway) *configuration {
 	annotate(desired, bundlesAnnotation, d.bundles)
 	annotate(desired, refusedAnnotation, d.refused)
 	formerExclusion, caBundle := exclusion(strings.Split(d.stored.Annotations[excludedAnnotation], ",")), d.bundles.union(d.caBundle)
+	selectors := map[string]*metav1.LabelSelector{}
+	for _, old := range d.stored.Webhooks {
+		selectors[old.Name] = old.NamespaceSelector
+	}
 	for _, w := range d.refused.without(webhooks) {
 		if w.Phase != d.phase {
 			continue
 		}
 		for _, spec := range w.Specs(gateway, caBundle) {
-			if i := slices.IndexFunc(d.stored.Webhooks, func(old admissionv1.MutatingWebhook) bool { return old.Name == spec.Name }); i >= 0 {
-				keepAddedTerms(spec.NamespaceSelector, d.stored.Webhooks[i].NamespaceSelector, formerExclusion)
-			}
+			keepAddedTerms(spec.NamespaceSelector, selectors[spec.Name], formerExclusion)
 			desired.Webhooks = append(desired.Webhooks, spec)
 		}
 	}
@@ -119,12 +129,13 @@ func sameConfiguration(a, b *configuration) bool {
 	return a.Name == b.Name && equality.Semantic.DeepEqual(a.Annotations, b.Annotations) && equality.Semantic.DeepEqual(a.Webhooks, b.Webhooks)
 }
 
-// answerable reports whether a replica that wants one configuration knows each path that a
-// stored one calls.
-func answerable(stored, desired *configuration) bool {
-	return stored.Name == desired.Name && !slices.ContainsFunc(stored.Webhooks, func(called admissionv1.MutatingWebhook) bool {
-		return !slices.ContainsFunc(desired.Webhooks, func(known admissionv1.MutatingWebhook) bool { return known.Name == called.Name })
-	})
+// answers reports whether a replica knows each path that the stored configuration calls.
+func (d draft) answers(wanted *plan, gateway Gateway) bool {
+	known := map[string]bool{}
+	for _, spec := range d.with(wanted.webhooks(), gateway).Webhooks {
+		known[spec.Name] = true
+	}
+	return !slices.ContainsFunc(d.stored.Webhooks, func(called admissionv1.MutatingWebhook) bool { return !known[called.Name] })
 }
 
 // write stores a configuration, unless it has changed since it was read.

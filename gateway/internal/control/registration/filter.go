@@ -48,6 +48,9 @@ type filter struct {
 	// other mutators come between those with this filter. An open end is empty.
 	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
+
+	// Wide filters leave selectors, callers and conditions to the gateway.
+	Wide bool `json:"wide,omitempty"`
 }
 
 // target is as much of a route as a match condition needs.
@@ -86,6 +89,12 @@ func filterOf(d *pipeline.Decider, class subresource.Class) filter {
 			f.EveryWrite = append(f.EveryWrite, t)
 		}
 	}
+	return f
+}
+
+func wideFilterOf(d *pipeline.Decider, class subresource.Class) filter {
+	f := filterOf(d, class)
+	f.Wide, f.NamespaceSelector, f.ObjectSelector, f.Users, f.Groups, f.Conditions = true, nil, nil, nil, nil, nil
 	return f
 }
 

@@ -29,16 +29,23 @@ type Webhook struct {
 func (w *Webhook) Path() string { return webhook.PathOf(w.Phase, w.id) }
 
 // Plan binds deciders, which are in pipeline.Order, to as few webhooks as they can share.
-func Plan(deciders []*pipeline.Decider) []*Webhook {
+func Plan(deciders []*pipeline.Decider) []*Webhook { return planBy(filterOf, deciders) }
+
+// planWide is for when those are too large to store. It holds back less, and so shares more.
+func planWide(deciders []*pipeline.Decider) []*Webhook { return planBy(wideFilterOf, deciders) }
+
+type filterFunc func(*pipeline.Decider, subresource.Class) filter
+
+func planBy(filterOf filterFunc, deciders []*pipeline.Decider) []*Webhook {
 	var webhooks []*Webhook
 	for _, class := range []subresource.Class{subresource.ObjectClass, subresource.StatusClass, subresource.ParentClass} {
-		webhooks = append(webhooks, planMutators(deciders, class)...)
-		webhooks = append(webhooks, planValidators(deciders, class)...)
+		webhooks = append(webhooks, planMutators(filterOf, deciders, class)...)
+		webhooks = append(webhooks, planValidators(filterOf, deciders, class)...)
 	}
 	return webhooks
 }
 
-func planValidators(deciders []*pipeline.Decider, class subresource.Class) []*Webhook {
+func planValidators(filterOf filterFunc, deciders []*pipeline.Decider, class subresource.Class) []*Webhook {
 	var webhooks []*Webhook
 	byID := map[string]*Webhook{}
 	for _, binding := range pipeline.Bind(deciders, v1alpha1.Validate) {
@@ -56,7 +63,7 @@ func planValidators(deciders []*pipeline.Decider, class subresource.Class) []*We
 }
 
 // planMutators lets only neighbours share, since the API server calls webhooks in turn.
-func planMutators(deciders []*pipeline.Decider, class subresource.Class) (webhooks []*Webhook) {
+func planMutators(filterOf filterFunc, deciders []*pipeline.Decider, class subresource.Class) (webhooks []*Webhook) {
 	var lastFilter string
 	latest := map[string]*Webhook{} // by the hash of the filter with open ends
 	for _, binding := range mutatorOrder(deciders) {

@@ -105,7 +105,7 @@ func TestNewNamespaceCannotClaimToBeExcluded(t *testing.T) {
 func TestEditOpensNoGapAndLeavesNoDoubleBinding(t *testing.T) {
 	planner := NewPlanner()
 	planner.Set([]*pipeline.Decider{onPods(t, "a"), onPods(t, "b")})
-	shared := planner.current.Load().webhooks[0].Path()
+	shared := planner.current.Load().narrow[0].Path()
 
 	planner.Set([]*pipeline.Decider{onPods(t, "a"), onPods(t, "b", labeled)})
 	assert.Equal(t, "a+b", bound(planner.Paths.Find(shared).Bindings), "the API server still knows only this path")
@@ -120,7 +120,7 @@ func TestEditOpensNoGapAndLeavesNoDoubleBinding(t *testing.T) {
 func TestDeletedDeciderStopsAtOnceAndItsPathIsStillAnswered(t *testing.T) {
 	planner := NewPlanner()
 	planner.Set([]*pipeline.Decider{onPods(t, "a")})
-	path := planner.current.Load().webhooks[0].Path()
+	path := planner.current.Load().narrow[0].Path()
 	planner.Set(nil)
 	planner.settle(2)
 	require.NotNil(t, planner.Paths.Find(path))

@@ -34,8 +34,11 @@ type Planner struct {
 type plan struct {
 	revision int
 	deciders []*pipeline.Decider
-	webhooks []*Webhook
+	// Every replica answers the paths of both, so the leader can switch in one write.
+	narrow, wide []*Webhook
 }
+
+func (p *plan) webhooks() []*Webhook { return slices.Concat(p.narrow, p.wide) }
 
 // formerBinding is a binding from before a change.
 type formerBinding struct {
@@ -61,19 +64,19 @@ func (p *Planner) Set(deciders []*pipeline.Decider) {
 	defer p.writing.Unlock()
 	old := p.current.Load()
 	deciders = slices.SortedFunc(slices.Values(deciders), pipeline.Order)
-	next := &plan{revision: old.revision + 1, deciders: deciders, webhooks: Plan(deciders)}
+	next := &plan{revision: old.revision + 1, deciders: deciders, narrow: Plan(deciders), wide: planWide(deciders)}
 
 	type place struct {
 		path, name        string
 		direct, projected bool
 	}
 	taken := map[place]bool{}
-	for _, w := range next.webhooks {
+	for _, w := range next.webhooks() {
 		for _, binding := range w.Bindings {
 			taken[place{w.Path(), binding.Name, binding.Direct, binding.Projected}] = true
 		}
 	}
-	for _, w := range old.webhooks {
+	for _, w := range old.webhooks() {
 		for _, binding := range w.Bindings {
 			p.former = append(p.former, formerBinding{binding, w.Path(), next.revision, time.Now()})
 		}
@@ -90,9 +93,12 @@ func (p *Planner) settle(revision int) {
 	p.writing.Lock()
 	defer p.writing.Unlock()
 	current, before := p.current.Load(), len(p.former)
+	inUse := map[string]bool{}
+	for _, w := range current.webhooks() {
+		inUse[w.Path()] = true
+	}
 	p.former = slices.DeleteFunc(p.former, func(f formerBinding) bool {
-		inUse := slices.ContainsFunc(current.webhooks, func(w *Webhook) bool { return w.Path() == f.path })
-		return f.revision <= revision && (inUse || time.Since(f.since) > retirement)
+		return f.revision <= revision && (inUse[f.path] || time.Since(f.since) > retirement)
 	})
 	if len(p.former) < before {
 		p.publish(current)
@@ -104,7 +110,7 @@ func (p *Planner) publish(next *plan) {
 	for _, phase := range []v1alpha1.Phase{v1alpha1.Mutate, v1alpha1.Validate} {
 		paths[webhook.PathOf(phase, "")] = &webhook.Path{Phase: phase, Bindings: pipeline.Bind(next.deciders, phase)}
 	}
-	for _, w := range next.webhooks {
+	for _, w := range next.webhooks() {
 		paths[w.Path()] = &webhook.Path{Phase: w.Phase, Bindings: slices.Clone(w.Bindings), Registered: true}
 	}
 	for _, f := range p.former {

@@ -117,7 +117,10 @@ func TestRegistrationCallsWhatTheGatewayAloneWould(t *testing.T) {
 		}
 		planner := NewPlanner()
 		planner.Set(deciders)
-		webhooks, hooks := planner.current.Load().webhooks, map[string]webhook.WebhookAccessor{}
+		webhooks, hooks := planner.current.Load().narrow, map[string]webhook.WebhookAccessor{}
+		if seed%3 == 0 {
+			webhooks = planner.current.Load().wide
+		}
 		for _, w := range webhooks {
 			require.NotContains(t, hooks, w.Path())
 			hooks[w.Path()] = accessor(w.Spec(Gateway{URL: "https://gateway", Excluded: []string{"kube-system"}}, nil))

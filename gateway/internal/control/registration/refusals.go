@@ -49,7 +49,7 @@ func (r *Registrar) findRefusals(ctx context.Context, d draft, wanted *plan) (re
 		for _, name := range names {
 			delete(d.refused, name)
 		}
-		return d.write(ctx, r.client, d.desired(wanted.webhooks, r.gateway), metav1.DryRunAll)
+		return d.write(ctx, r.client, d.desired(wanted, r.gateway), metav1.DryRunAll)
 	}
 	found := refusals{}
 	var search func(names []string) error

@@ -136,7 +136,7 @@ func (r *Registrar) reconcile(ctx context.Context) *State {
 	if edited || before.trusted {
 		r.lastTrusted = time.Now()
 	}
-	drafts := r.compare(wanted.webhooks, state)
+	drafts := r.compare(wanted, state)
 	if due := edited || state.Paused != before.Paused || time.Now().After(r.nextWrite); due && len(drafts) > 0 {
 		state.Err = r.write(ctx, drafts, wanted)
 	}
@@ -145,21 +145,21 @@ func (r *Registrar) reconcile(ctx context.Context) *State {
 }
 
 // compare fills in state, and returns the configurations that this replica should write.
-func (r *Registrar) compare(webhooks []*Webhook, state *State) (drafts []draft) {
+func (r *Registrar) compare(wanted *plan, state *State) (drafts []draft) {
 	leading := r.leading.Load()
 	state.Current, state.Servable, state.trusted, state.Refused = true, r.hasLeader.Load() && !leading, true, map[string]string{}
 	for t, store := range r.stores {
 		d := t.draft(store.Get(r.gateway.Name), state.caBundle)
 		trusted := d.stored.Name != "" && trusts(d.stored, d.caBundle)
 		renewed := d.bundles.renew(d.caBundle, !trusted && !leading && time.Since(r.lastTrusted) > leadersTurn)
-		desired := d.desired(webhooks, r.gateway)
+		desired := d.desired(wanted, r.gateway)
 		same := sameConfiguration(d.stored, desired)
 		if leading && (!same || len(d.refused) > 0 && time.Now().After(r.nextRefusalCheck)) || renewed && len(d.stored.Webhooks) > 0 {
 			drafts = append(drafts, d)
 		}
 		written := metav1.HasAnnotation(d.stored.ObjectMeta, excludedAnnotation)
 		state.Current, state.trusted, state.Paused = state.Current && same, state.trusted && trusted, state.Paused || isPaused(d.stored)
-		state.Servable = state.Servable && written && trusted && answerable(d.stored, desired)
+		state.Servable = state.Servable && written && trusted && (same || d.answers(wanted, r.gateway))
 		maps.Copy(state.Refused, d.refused)
 	}
 	if state.Current {
@@ -192,14 +192,14 @@ func (r *Registrar) writeOne(ctx context.Context, d draft, wanted *plan) (err er
 		return d.write(ctx, r.client, asking)
 	}
 	d.refused = nil
-	if err = d.write(ctx, r.client, d.desired(wanted.webhooks, r.gateway)); !isRefusal(err) {
+	if err = d.write(ctx, r.client, d.desired(wanted, r.gateway)); !isRefusal(err) {
 		return err
 	}
 	if d.refused, _ = r.findRefusals(ctx, d, wanted); len(d.refused) == 0 {
 		return err
 	}
 	r.log.Error("the API server refuses to register some Deciders", "deciders", slices.Sorted(maps.Keys(d.refused)))
-	return d.write(ctx, r.client, d.desired(wanted.webhooks, r.gateway))
+	return d.write(ctx, r.client, d.desired(wanted, r.gateway))
 }
 
 func (r *Registrar) announce(before, state *State) {

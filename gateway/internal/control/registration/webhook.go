@@ -3,6 +3,7 @@ package registration
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
 	"github.com/postern-dev/postern/gateway/internal/admission/match"
 	"github.com/postern-dev/postern/gateway/internal/admission/subresource"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
 const (
@@ -107,6 +109,13 @@ func (w *Webhook) rules() []admissionv1.RuleWithOperations {
 			for s := range subresource.All() {
 				if s.Alias != "" && route.Reaches(s) {
 					add(route, []string{s.Parents[0].Group}, s.Alias)
+				}
+				for _, parent := range s.Creates {
+					if route.Subresource == "" && route.Covers(parent.Group, parent.Resource) && slices.Contains(route.Operations, pb.Operation_OPERATION_CREATE) {
+						creation := route
+						creation.Operations = []pb.Operation{pb.Operation_OPERATION_CREATE}
+						add(creation, []string{parent.Group}, parent.Resource+"/"+s.Name)
+					}
 				}
 			}
 		}

@@ -37,8 +37,7 @@ func TestTooManyDecidersInFiles(t *testing.T) {
 	same, distinct := func(int) string { return "team" }, func(i int) string { return fmt.Sprint("team", i) }
 	assert.NoError(t, load(1000, same))
 	assert.ErrorContains(t, load(1001, same), "deciders.yaml: there are more than 1000 Deciders")
-	assert.NoError(t, load(800, distinct))
-	assert.ErrorContains(t, load(1000, distinct), "too large to store")
+	assert.NoError(t, load(1000, distinct))
 }
 
 func TestTooManyDecidersInAClusterCostOnlyTheNewest(t *testing.T) {
@@ -66,4 +65,16 @@ func TestTooManyDecidersInAClusterCostOnlyTheNewest(t *testing.T) {
 	c.update(objects[1:])
 	assert.Equal(t, []int{1000, 1}, []int{inForce, refused})
 	assert.Equal(t, []string{"d1001"}, leftOut())
+}
+
+func TestMutatorsThatCannotShareWebhooksAreRefused(t *testing.T) {
+	var manifests []string
+	for i := range 1000 {
+		fields := fmt.Sprintf("spec: {phase: Mutate, priority: %d, failurePolicy: %s, ", i, []string{"Fail", "Ignore"}[i%2])
+		manifests = append(manifests, strings.Replace(guard(i, "team"), "spec: {", fields, 1))
+	}
+	file := filepath.Join(t.TempDir(), "deciders.yaml")
+	require.NoError(t, os.WriteFile(file, []byte(strings.Join(manifests, "\n---\n")), 0o600))
+	_, err := Load(file)
+	assert.ErrorContains(t, err, "too large to store")
 }
