@@ -2,14 +2,19 @@ package e2e
 
 import (
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/postern-dev/postern/gateway/internal/admission/subresource"
 	"github.com/postern-dev/postern/gateway/internal/testbed/harness"
+	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
 func TestAServiceCreatedThroughItsStatusIsJudged(t *testing.T) {
@@ -46,4 +51,25 @@ func TestALabelThatIsNeverStoredDodgesNoMutator(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "/mutated", pod.Spec.EphemeralContainers[0].WorkingDir)
 	assert.Equal(t, []string{"/spec/ephemeralContainers"}, mutator.TakeOne(t).GetChanges())
+}
+
+// A subresource of a later Kubernetes fails this test, instead of being a way past a rule.
+func TestEverySubresourceThatTakesWritesIsInTheTable(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	_, lists, err := e.Client.Discovery().ServerGroupsAndResources()
+	require.NoError(t, err)
+	known := 0
+	for _, list := range lists {
+		version, err := schema.ParseGroupVersion(list.GroupVersion)
+		require.NoError(t, err)
+		for _, served := range list.APIResources {
+			resource, name, isSubresource := strings.Cut(served.Name, "/")
+			if isSubresource && !slices.Equal(served.Verbs, []string{"get"}) {
+				known++
+				assert.Equal(t, name, subresource.Find(&pb.Resource{Group: version.Group, Resource: resource}, name).Name, "%s in %s", served.Name, version)
+			}
+		}
+	}
+	assert.Greater(t, known, 30)
 }

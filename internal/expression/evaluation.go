@@ -167,6 +167,14 @@ func (e *Evaluation) charge(ctx context.Context, p *program) (ref.Val, error) {
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
+			if p.running != nil {
+				select {
+				case p.running <- struct{}{}:
+					defer func() { <-p.running }()
+				case <-ctx.Done():
+					return
+				}
+			}
 			value, details, err = p.plan.ContextEval(ctx, &e.variables)
 		}()
 		select {

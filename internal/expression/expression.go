@@ -10,6 +10,7 @@ package expression
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 
 	"github.com/google/cel-go/cel"
@@ -18,8 +19,8 @@ import (
 // Condition is an expression that is true or false.
 type Condition struct {
 	program
-	portable, costly, judgesTheChange bool
-	fields                            []field
+	portable, judgesTheChange bool
+	fields                    []field
 }
 
 // Message is an expression that gives a string.
@@ -29,6 +30,8 @@ type program struct {
 	source      string
 	plan        cel.Program
 	readsParent bool
+	// running, if set, bounds the evaluations on large objects. One call may go on for minutes.
+	running chan struct{}
 }
 
 // CompileCondition compiles a condition. An error gives line and column.
@@ -38,8 +41,7 @@ func CompileCondition(source string) (_ *Condition, err error) {
 	if err != nil {
 		return nil, err
 	}
-	fields := fieldsOf(checked)
-	return &Condition{p, isPortable(source, checked), isCostly(checked, fields), judgesTheChange(checked), fields}, nil
+	return &Condition{p, isPortable(source, checked), judgesTheChange(checked), fieldsOf(checked)}, nil
 }
 
 // CompileMessage compiles a message. An error gives line and column.
@@ -58,7 +60,7 @@ func CompileMessage(source string) (_ *Message, err error) {
 func (c *Condition) Portable() bool { return c.portable }
 
 // Costly reports whether an API server may find an ordinary object too large for the condition.
-func (c *Condition) Costly() bool { return c.costly }
+func (c *Condition) Costly() bool { return c.running != nil }
 
 // ReadsObjects reports whether the condition looks at object or oldObject.
 func (c *Condition) ReadsObjects() bool { return len(c.fields) > 0 }
@@ -82,7 +84,11 @@ func compile(source string, want *cel.Type) (program, *cel.Ast, error) {
 		return program{}, nil, fmt.Errorf("must give a %s, not %s", want, got)
 	}
 	plan, err := env.Program(checked, append(linearLoops(checked), linearPatterns(), cel.InterruptCheckFrequency(1))...)
-	return program{source, plan, inputsOf(checked)[varParent]}, checked, err
+	p := program{source: source, plan: plan, readsParent: inputsOf(checked)[varParent]}
+	if isCostly(checked) {
+		p.running = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))
+	}
+	return p, checked, err
 }
 
 // recoverCompiler keeps a Decider from ending the process: cel-go panics on some

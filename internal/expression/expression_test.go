@@ -259,3 +259,21 @@ func BenchmarkLoop(b *testing.B) {
 		})
 	}
 }
+
+func TestEvaluationsThatOutlastTheirDeadlineDoNotPileUp(t *testing.T) {
+	distinct := condition(t, "object.items.distinct().size() > 0")
+	for range cap(distinct.running) { // as earlier ones that still run
+		distinct.running <- struct{}{}
+	}
+	require.NotEmpty(t, distinct.running)
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	_, err := NewEvaluation(withItems(largeSize)).Holds(ctx, distinct)
+	assert.ErrorContains(t, err, "the time ran out")
+
+	_, err = NewEvaluation(withItems(10)).Holds(t.Context(), distinct)
+	assert.NoError(t, err, "a small object does not wait")
+	<-distinct.running
+	_, err = NewEvaluation(withItems(largeSize)).Holds(t.Context(), distinct)
+	assert.ErrorIs(t, err, ErrTooCostly, "it runs once there is a place")
+}

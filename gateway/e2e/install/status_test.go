@@ -55,6 +55,7 @@ spec: {group: down.example.com, version: v1, groupPriorityMinimum: 1, versionPri
 		{"half-misspelt", local + ", " + rule("apps", "v1", "CREATE", "statefulsets, deploymnets"), "Registered", "NoSuchResource", `"deploymnets"`},
 		{"wrong-group", local + ", " + rule(`""`, "v1", "CREATE", "deployments"), "Registered", "NoSuchResource", "spec.rules[0]"},
 		{"wrong-operation", local + ", " + rule(`""`, "v1", "DELETE", "pods/eviction"), "Registered", "NoSuchResource", "operations"},
+		{"never-shown", local + ", " + rule("admissionregistration.k8s.io", "v1", "CREATE", "validatingadmissionpolicybindings"), "Registered", "NoSuchResource", "shows to webhooks"},
 		// The API server would refuse a whole webhook configuration for any of these.
 		{"bad-selector", local + `, objectSelector: {matchLabels: {"not a key": x}}`, "Registered", "Invalid", "spec.objectSelector"},
 		{"bad-condition", local + `, matchConditions: [{name: broken, expression: "object.("}]`, "Registered", "Invalid", "spec.matchConditions[0]"},

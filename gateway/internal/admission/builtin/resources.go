@@ -28,3 +28,6 @@ func Resource(name string) (plural string, groups []string) {
 func Definitions() *pb.Resource {
 	return &pb.Resource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 }
+
+// ReachesWebhooks reports whether the API server sends a group's objects to webhooks.
+func ReachesWebhooks(group string) bool { return group != "admissionregistration.k8s.io" }

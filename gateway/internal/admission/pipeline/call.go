@@ -45,7 +45,7 @@ func (r *evaluation) prepareNow(ctx context.Context, c candidate) *call {
 	switch {
 	case exemption != nil:
 		r.record(c.Decider, Exempted, exemption.Reason)
-	case r.DryRun && c.Spec.SideEffects == v1alpha1.Some:
+	case r.isDryRunFor(c.Decider) && c.Spec.SideEffects == v1alpha1.Some:
 		r.record(c.Decider, Skipped, "it has side effects and this is a dry run").warn("skipped, because it has side effects and this is a dry run")
 	case err != nil:
 		r.fail(ctx, r.record(c.Decider, Failed, ""), err)
@@ -54,6 +54,7 @@ func (r *evaluation) prepareNow(ctx context.Context, c candidate) *call {
 	default:
 		result := r.record(c.Decider, Failed, "")
 		result.Request = r.decisionRequest(c.Decider, v, namespace)
+		result.Request.DryRun = r.isDryRunFor(c.Decider)
 		return &call{result, v}
 	}
 	return nil
@@ -115,6 +116,9 @@ func (r *evaluation) unmetCondition(ctx context.Context, c candidate, namespace 
 	}
 	return fmt.Sprintf("match condition %q is false", name), nil
 }
+
+// isDryRunFor is true in Warn and Audit mode too: a decider that is only being tried must not act.
+func (r *evaluation) isDryRunFor(d *Decider) bool { return r.DryRun || !d.Enforces() }
 
 func (r *evaluation) decisionRequest(d *Decider, v *view, namespace *pb.NamespaceInfo) *pb.DecisionRequest {
 	return &pb.DecisionRequest{

@@ -198,3 +198,11 @@ func TestAPanicBesideTheRequestEndsNoProcess(t *testing.T) {
 	c.Options.Backlog.Drain(t.Context())
 	assert.Len(t, stacks, 2)
 }
+
+func TestADeciderThatIsOnlyTriedHasNoSideEffects(t *testing.T) {
+	for mode, dryRun := range map[string]bool{"Enforce": false, "Warn": true, "Audit": true} {
+		c, spec := recorded(t, "pods.eviction.CREATE"), rules("CREATE", "pods/eviction")+"\nmode: "+mode
+		assert.Equal(t, dryRun, c.Seen(spec, "sideEffects: NoneOnDryRun").GetDryRun(), mode)
+		assert.Equal(t, dryRun, c.Seen(spec, "sideEffects: Some") == nil, mode)
+	}
+}

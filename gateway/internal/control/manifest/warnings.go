@@ -36,6 +36,9 @@ func neverMatches(rule admissionv1.RuleWithOperations, pattern string) string {
 			return "it arrives as " + string(operation)
 		}
 	}
+	if !slices.ContainsFunc(rule.APIGroups, builtin.ReachesWebhooks) {
+		return "the API server shows no webhook this API group"
+	}
 	// Custom resources may have any name.
 	if slices.ContainsFunc(rule.APIGroups, func(group string) bool { return group == match.Any || kube.IsCustom(group) }) {
 		return ""

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/admission/builtin"
 	"github.com/postern-dev/postern/gateway/internal/admission/match"
 	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
 	"github.com/postern-dev/postern/gateway/internal/admission/subresource"
@@ -64,6 +65,9 @@ func targets(lists []*metav1.APIResourceList) []match.Target {
 	var all []match.Target
 	for _, list := range lists {
 		version, _ := schema.ParseGroupVersion(list.GroupVersion)
+		if !builtin.ReachesWebhooks(version.Group) {
+			continue
+		}
 		for _, served := range list.APIResources {
 			name, sub, _ := strings.Cut(served.Name, "/")
 			target := *match.NewTarget(0, &pb.Resource{Group: version.Group, Version: version.Version, Resource: name}, sub, "")

@@ -91,7 +91,7 @@ func (r *Reporter) registration(d store.Decider, api *api) metav1.Condition {
 		}
 	}
 	if resource, rule := api.unserved(d.InForce); resource != "" {
-		return fails(registered, "NoSuchResource", "%q in spec.rules[%d] matches nothing that the API server serves: check its group, version, plural and operations against `kubectl api-resources -o wide`", resource, rule)
+		return fails(registered, "NoSuchResource", "%q in spec.rules[%d] matches nothing that the API server shows to webhooks: check its group, version, plural and operations against `kubectl api-resources -o wide`", resource, rule)
 	}
 	return holds(registered)
 }

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/postern-dev/postern/gateway/internal/admission/builtin"
 	"github.com/postern-dev/postern/gateway/internal/admission/match"
 	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
 	"github.com/postern-dev/postern/gateway/internal/admission/subresource"
@@ -46,7 +47,7 @@ func plan(types []simulation.Type, deciders []*pipeline.Decider, namespace strin
 	taken := map[turn]bool{}
 	var targets []target
 	for _, t := range types {
-		if !t.Stored || !simulation.ReachesWebhooks(t.Group) || namespace != "" && !t.Namespaced {
+		if !t.Stored || !builtin.ReachesWebhooks(t.Group) || namespace != "" && !t.Namespaced {
 			continue
 		}
 		probes, within := probesOf(t), ""

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/postern-dev/postern/gateway/api/v1alpha1"
+	"github.com/postern-dev/postern/gateway/internal/admission/builtin"
 	"github.com/postern-dev/postern/gateway/internal/admission/match"
 	"github.com/postern-dev/postern/gateway/internal/admission/pipeline"
 	"github.com/postern-dev/postern/gateway/internal/tools/reporting"
@@ -58,7 +59,7 @@ func (l *Local) Simulate(ctx context.Context, spec *pb.ReviewRequest) (*pb.Revie
 	}
 	request.DryRun, request.Explain = true, true
 	report := &pb.ReviewResponse{Verdict: reporting.Allowed, Subject: reporting.SubjectOf(request), Notes: types.assumptions, Object: request.Object.JSON()}
-	if !ReachesWebhooks(request.Resource.GetGroup()) {
+	if !builtin.ReachesWebhooks(request.Resource.GetGroup()) {
 		reporting.PassOver(report, deciders, "the API server shows no webhook this resource")
 		return report, nil
 	}
@@ -84,9 +85,6 @@ func runPhases(ctx context.Context, p *pipeline.Pipeline, request *pipeline.Requ
 	}
 	return nil
 }
-
-// ReachesWebhooks reports whether the API server sends a group's objects to webhooks.
-func ReachesWebhooks(group string) bool { return group != "admissionregistration.k8s.io" }
 
 // checkVersions refuses a request that the API server would convert for a decider.
 // Passing that decider over could allow what the cluster denies.
