@@ -107,11 +107,13 @@ func BenchmarkCEL(b *testing.B) {
 			{"label", "object.metadata.labels.team == 'shop'"},
 			{"images", "object.spec.containers.all(c, c.image.startsWith('example.com/'))"},
 			{"unchanged", "object.spec == oldObject.spec"},
+			{"existing-label", "has(object.metadata.labels.owner)"},
+			{"existing-images", "object.spec.containers.all(c, c.image.startsWith('other.example/'))"},
 		} {
 			b.Run(fmt.Sprintf("%s/%dkB", c.name, len(pod)/1000), func(b *testing.B) {
 				request := &posternv1.DecisionRequest{
 					Handler: "cel", Params: fmt.Sprintf(`{"validations":[{"expression":%q}]}`, c.expression),
-					Object: pod, OldObject: strings.Clone(pod), User: &posternv1.User{Name: "dev"}, TimeLeft: durationpb.New(time.Minute),
+					Operation: posternv1.Operation_OPERATION_UPDATE, Object: pod, OldObject: strings.Clone(pod), User: &posternv1.User{Name: "dev"}, TimeLeft: durationpb.New(time.Minute),
 				}
 				b.ReportAllocs()
 				for b.Loop() {

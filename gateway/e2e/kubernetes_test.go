@@ -26,6 +26,7 @@ func TestAGuardDoesNotDenyAMutatorsLabel(t *testing.T) {
 	}
 
 	assert.Contains(t, e.KubectlRefused(label("example.com/fleet=red")...), "example.com~1fleet: may not be changed")
+	e.KubectlRefused(label("example.com/fleet=blue")...)
 	assert.NotContains(t, e.KubectlRefused(label("other=a")...), "fleet")
 	e.Kubectl(label("vpc.amazonaws.com/eniConfig=a")...)
 	assert.Contains(t, e.Kubectl("get", node, "--show-labels").Stdout, "example.com/fleet=blue")

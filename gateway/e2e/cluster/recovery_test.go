@@ -49,10 +49,11 @@ func TestThreeTeamsGuardsOnEverythingComeBack(t *testing.T) {
 		}
 	}
 
+	inEach := "for namespace in " + strings.Join(namespaces, " ") + " " + home + "; do "
 	for _, disaster := range []struct{ name, script string }{
-		// As when a Node is lost: an administrator's deletions would be refused once the first team is down.
-		{"every Pod is deleted", "for namespace in " + strings.Join(namespaces, " ") + " " + home + `; do
-			kubectl delete pods --all --force --wait=false -n $namespace --as system:kube-controller-manager --as-group system:masters; done`},
+		{"every Pod is deleted", inEach + "kubectl delete pods --all --wait=false -n $namespace; done"},
+		// As when a Node is lost. An administrator's deletions would be refused once the first team is gone.
+		{"every Pod is lost at once", inEach + "kubectl delete pods --all --force --wait=false -n $namespace --as system:kube-controller-manager --as-group system:masters; done"},
 		{"the node reboots", `eval "$POSTERN_TEST_REBOOT"`},
 	} {
 		e.step(disaster.name, func(e env) {

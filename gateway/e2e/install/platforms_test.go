@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -66,9 +67,11 @@ func TestAPlatformRefusesOneDecider(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	c.install("--set settings.cert-overlap=1s")
+	var refusesAll atomic.Bool
 	autopilot := "--kubeconfig=" + c.KubeconfigThrough(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 		body, _ := io.ReadAll(r.Body) // the API server reports a short one
-		if r.Body = io.NopCloser(bytes.NewReader(body)); strings.Contains(r.URL.Path, "webhookconfigurations") && bytes.Contains(body, []byte(`"apiGroups":["*"]`)) {
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if bytes.Contains(body, []byte(`"clientConfig"`)) && (refusesAll.Load() || bytes.Contains(body, []byte(`"apiGroups":["*"]`))) {
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusBadRequest)
 			_, _ = io.WriteString(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": 400, "message": "wildcards are not allowed"}`)
@@ -99,6 +102,11 @@ func TestAPlatformRefusesOneDecider(t *testing.T) {
 
 	c.Apply("wide", spec)
 	c.Settled("wide")
+
+	refusesAll.Store(true)
+	c.Apply("last", spec, harness.Selecting("objectSelector", "last"))
+	c.Eventually(c.Reports("last", "Registered", "WriteFailed"))
+	c.Eventually(c.Enforced("later"))
 }
 
 func TestTheAPIServerStartsWithTheGatewayDown(t *testing.T) {

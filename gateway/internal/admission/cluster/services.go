@@ -48,16 +48,25 @@ func readyAddresses(service *corev1.Service, port int32, endpointSlices []*disco
 	if i < 0 {
 		return nil
 	}
-	var addresses []string
+	var addresses, terminating []string
 	for _, slice := range endpointSlices {
 		j := slices.IndexFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool {
 			return ptr.Deref(p.Name, "") == service.Spec.Ports[i].Name && p.Port != nil
 		})
 		for _, endpoint := range slice.Endpoints {
-			if j >= 0 && len(endpoint.Addresses) > 0 && ptr.Deref(endpoint.Conditions.Ready, true) {
-				addresses = append(addresses, net.JoinHostPort(endpoint.Addresses[0], strconv.Itoa(int(*slice.Ports[j].Port))))
+			if j < 0 || len(endpoint.Addresses) == 0 {
+				continue
+			}
+			address := net.JoinHostPort(endpoint.Addresses[0], strconv.Itoa(int(*slice.Ports[j].Port)))
+			if ptr.Deref(endpoint.Conditions.Ready, true) {
+				addresses = append(addresses, address)
+			} else if ptr.Deref(endpoint.Conditions.Serving, false) {
+				terminating = append(terminating, address)
 			}
 		}
+	}
+	if len(addresses) == 0 { // as kube-proxy does
+		addresses = terminating
 	}
 	slices.Sort(addresses)
 	return slices.Compact(addresses)

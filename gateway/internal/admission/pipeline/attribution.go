@@ -49,6 +49,7 @@ func (r *evaluation) changesByMutators(ctx context.Context) []jsondoc.Path {
 		defer cancel()
 	}
 	changes, _ := kube.DescribeUpdate(r.OldObject, r.Object)
+	changes = slices.DeleteFunc(changes, func(path jsondoc.Path) bool { return hasManager(r.Object, path) && !hasManager(r.OldObject, path) })
 	restored := func(undone ...jsondoc.Path) []jsondoc.Path {
 		object := r.Object.Clone()
 		for _, path := range slices.Backward(undone) {
@@ -70,6 +71,20 @@ func (r *evaluation) changesByMutators(ctx context.Context) []jsondoc.Path {
 		return nil
 	}
 	return found
+}
+
+// hasManager reports whether a client has set a field. The API server notes that before admission.
+func hasManager(object *jsondoc.Node, path jsondoc.Path) bool {
+	for _, entry := range object.Get("metadata", "managedFields").Items() {
+		owned := entry.Get("fieldsV1")
+		for _, step := range path {
+			owned = owned.Get("f:" + step)
+		}
+		if owned != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // dryRun returns the same request with another object. Nobody hears of its results.

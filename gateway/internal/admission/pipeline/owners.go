@@ -48,6 +48,10 @@ func (r *evaluation) workloads(ctx context.Context) []*jsondoc.Node {
 		return r.owners
 	}
 	r.owners = []*jsondoc.Node{}
+	if r.creates() && r.is("", "persistentvolumeclaims") && housekeeping.ActsAs(r.User, "statefulset-controller") {
+		r.owners = r.statefulSetOfClaim(ctx)
+		return r.owners
+	}
 	child := r.subject(ctx)
 	reference := kube.ControllerOf(child)
 	if r.sub.CarriesParent() && r.OldObject != nil {
@@ -65,6 +69,20 @@ func (r *evaluation) workloads(ctx context.Context) []*jsondoc.Node {
 		}
 		r.owners, child, reference = append(r.owners, owner), owner, kube.ControllerOf(owner)
 	}
+}
+
+// statefulSetOfClaim goes by the name, TEMPLATE-SET-ORDINAL, since the claim has no owner.
+func (r *evaluation) statefulSetOfClaim(ctx context.Context) []*jsondoc.Node {
+	words := strings.Split(r.Name, "-")
+	for i := 1; i < len(words)-1; i++ {
+		set, _ := r.get(ctx, new(lookup), &pb.Resource{Group: "apps", Version: "v1", Resource: "statefulsets"}, r.Namespace, strings.Join(words[i:len(words)-1], "-"))
+		for _, template := range set.Get("spec", "volumeClaimTemplates").Items() {
+			if template.Get("metadata", "name").Text() == strings.Join(words[:i], "-") {
+				return []*jsondoc.Node{set}
+			}
+		}
+	}
+	return []*jsondoc.Node{}
 }
 
 // followsTemplate reports whether an object is what an owner would make now.

@@ -84,3 +84,14 @@ func TestWildcardsInExemptions(t *testing.T) {
 	}
 	assert.False(t, isExempt(t, c.Set("/namespace", `""`), `namespaces: ["*"]`), "a cluster-scoped object")
 }
+
+func TestAStatefulSetsExemptionReachesItsClaims(t *testing.T) {
+	exempt := func(user, claim string) bool {
+		c := write(t, user, "persistentvolumeclaims", "", "{metadata: {name: "+claim+"}}")
+		c.Cluster.Others = map[string]string{"statefulsets/old-db": `{metadata: {name: old-db}, spec: {volumeClaimTemplates: [{metadata: {name: my-data}}]}}`}
+		return isExempt(t, c, "names: [old-db]")
+	}
+	assert.True(t, exempt(controller+"statefulset-controller", "my-data-old-db-0"))
+	assert.False(t, exempt(controller+"statefulset-controller", "data-not-old-db-0"))
+	assert.False(t, exempt("alice", "my-data-old-db-0"))
+}

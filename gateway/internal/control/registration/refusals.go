@@ -66,5 +66,8 @@ func (r *Registrar) findRefusals(ctx context.Context, d draft, wanted *plan) (re
 	if err := search(nil); err != nil { // so no Decider is to blame
 		return nil, err
 	}
-	return found, search(all)
+	if err := search(all); err != nil || len(found) == len(all) && len(d.stored.Webhooks) > 0 {
+		return nil, err // if it refuses them all, the stored webhooks guard more than none would
+	}
+	return found, nil
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/postern-dev/postern/gateway/internal/admission/watch"
@@ -30,24 +29,6 @@ const (
 	lookInterval    = 10 * time.Second
 	refusalLifetime = time.Minute
 )
-
-// State compares the stored registration with the one that this replica wants.
-type State struct {
-	// Current: they are the same.
-	Current bool
-	// Servable: there is a leader, and it registers only what this replica can answer. A
-	// replica with other settings than the leader's gets this far, so that a rollout can go on.
-	Servable bool
-	Paused   bool
-	// Err is why the last write failed.
-	Err error
-	// Refused has the API server's reason for each Decider that is left out.
-	Refused map[string]string
-
-	revision int
-	caBundle []byte
-	trusted  bool // by the stored webhooks
-}
 
 // Registrar keeps the two webhook configurations in step with a Planner. Every replica
 // runs one and watches; only the leader writes. Nothing is removed at shutdown.
@@ -142,30 +123,6 @@ func (r *Registrar) reconcile(ctx context.Context) *State {
 	}
 	r.announce(before, state)
 	return state
-}
-
-// compare fills in state, and returns the configurations that this replica should write.
-func (r *Registrar) compare(wanted *plan, state *State) (drafts []draft) {
-	leading := r.leading.Load()
-	state.Current, state.Servable, state.trusted, state.Refused = true, r.hasLeader.Load() && !leading, true, map[string]string{}
-	for t, store := range r.stores {
-		d := t.draft(store.Get(r.gateway.Name), state.caBundle)
-		trusted := d.stored.Name != "" && trusts(d.stored, d.caBundle)
-		renewed := d.bundles.renew(d.caBundle, !trusted && !leading && time.Since(r.lastTrusted) > leadersTurn)
-		desired := d.desired(wanted, r.gateway)
-		same := sameConfiguration(d.stored, desired)
-		if leading && (!same || len(d.refused) > 0 && time.Now().After(r.nextRefusalCheck)) || renewed && len(d.stored.Webhooks) > 0 {
-			drafts = append(drafts, d)
-		}
-		written := metav1.HasAnnotation(d.stored.ObjectMeta, excludedAnnotation)
-		state.Current, state.trusted, state.Paused = state.Current && same, state.trusted && trusted, state.Paused || isPaused(d.stored)
-		state.Servable = state.Servable && written && trusted && (same || d.answers(wanted, r.gateway))
-		maps.Copy(state.Refused, d.refused)
-	}
-	if state.Current {
-		state.Servable, state.Err = true, nil
-	}
-	return drafts
 }
 
 func (r *Registrar) write(ctx context.Context, drafts []draft, wanted *plan) (err error) {
