@@ -96,8 +96,9 @@ func TestOpenShiftChoosesTheUser(t *testing.T) {
 func TestNarrowingTheWebhookKeepsKonnectivity(t *testing.T) {
 	assert.NotContains(t, succeed(t, "helm template charts/postern"), "konnectivity", "any source is admitted")
 	rendered := succeed(t, "helm template charts/postern --show-only templates/network.yaml --set networkPolicy.webhookFrom[0].ipBlock.cidr=192.0.2.0/28")
+	_, rendered, _ = strings.Cut(rendered, "kind: NetworkPolicy")
 	var policy networkingv1.NetworkPolicy
-	require.NoError(t, yaml.Unmarshal([]byte(rendered[strings.Index(rendered, "kind: NetworkPolicy"):]), &policy))
+	require.NoError(t, yaml.Unmarshal([]byte(rendered), &policy))
 	peers := policy.Spec.Ingress[0].From
 	require.Len(t, peers, 3)
 	assert.Equal(t, "192.0.2.0/28", peers[0].IPBlock.CIDR)

@@ -12,8 +12,11 @@ import (
 	"github.com/postern-dev/postern/internal/jsondoc"
 )
 
-// Kubelet is the user of one, and Controller starts that of a built-in controller.
-const Kubelet, Controller = "system:node:worker", "system:serviceaccount:kube-system:"
+// Users. The name of a built-in controller's ServiceAccount completes Controller.
+const (
+	Kubelet    = "system:node:worker"
+	Controller = "system:serviceaccount:kube-system:"
+)
 
 // Write returns the case of a write in the namespace shop, to a resource such as
 // deployments.apps/status. The objects are YAML. Without the old one it is a CREATE, and
