@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,4 +51,31 @@ func TestADryRunWorksWhateverTheDecidersSideEffects(t *testing.T) {
 	assert.False(t, careful.TakeOne(t).DryRun)
 	assert.False(t, careless.TakeOne(t).DryRun)
 	assert.Empty(t, performance.Stderr)
+}
+
+func TestSideEffectsWaitForTheOtherValidators(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	denying := func(label string) *harness.Recorder {
+		return e.Serve(func(req *request) *response {
+			if field(req.GetObject(), "metadata.labels."+label) != "" {
+				return harness.Deny("says no")(req)
+			}
+			return harness.Allow(req)
+		})
+	}
+	actor := e.Serve(harness.Allow)
+	e.enforce(deciders{
+		"actor":     e.Spec(harness.OnConfigMaps, actor.At, "sideEffects: Some"),
+		"beside":    e.Spec(harness.OnConfigMaps, denying("beside").At),
+		"elsewhere": e.Spec(harness.OnConfigMaps, denying("elsewhere").At, "failurePolicy: Ignore"),
+		"acts-too":  e.Spec(harness.OnConfigMaps, denying("acts-too").At, "sideEffects: NoneOnDryRun"),
+	})
+	for _, name := range []string{"beside", "elsewhere", "acts-too"} {
+		_, err := e.Write(name + "=no")
+		harness.RequireRefused(t, err, http.StatusForbidden, name+": says no")
+		assert.Empty(t, actor.Take(), name)
+	}
+	e.OK(e.Write())
+	assert.False(t, actor.TakeOne(t).GetDryRun())
 }

@@ -54,6 +54,7 @@ func TestInstallByGitOps(t *testing.T) {
 		return c.Kubectl("-n", home, "get", "validatingwebhookconfiguration/postern", "secret/postern-certs", "-o=jsonpath={..webhooks}{..data}").Stdout
 	}
 	before := versions()
+	assert.Equal(t, "true", c.Validating(t, "postern").Annotations["admissions.enforcer/disabled"], "the gateway keeps what AKS reads")
 	for _, sync := range []string{"kubectl apply", "kubectl apply --server-side --force-conflicts --field-manager=sync"} {
 		c.Sh(sync + manifests)
 		c.Sh(strings.Replace(sync, "apply", "diff", 1) + manifests) // it fails if there is drift

@@ -7,6 +7,9 @@ back. The gateway makes its own Lease, since Argo CD never applies one.
 apiVersion: admissionregistration.k8s.io/v1
 kind: {{ . }}WebhookConfiguration
 metadata: {{- include "postern.clusterMetadata" $ | nindent 2 }}
+  annotations:
+    # Else AKS hides from every webhook each namespace that has the label control-plane.
+    admissions.enforcer/disabled: "true"
 ---
 {{- end }}
 apiVersion: v1

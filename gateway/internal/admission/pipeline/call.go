@@ -117,9 +117,6 @@ func (r *evaluation) unmetCondition(ctx context.Context, c candidate, namespace 
 	return fmt.Sprintf("match condition %q is false", name), nil
 }
 
-// isDryRunFor is true in Warn and Audit mode too: a decider that is only being tried must not act.
-func (r *evaluation) isDryRunFor(d *Decider) bool { return r.DryRun || !d.Enforces() }
-
 func (r *evaluation) decisionRequest(d *Decider, v *view, namespace *pb.NamespaceInfo) *pb.DecisionRequest {
 	return &pb.DecisionRequest{
 		Uid: r.UID, Decider: d.Name, Handler: d.Spec.Handler, Params: d.Params, Phase: d.ProtoPhase(),

@@ -172,13 +172,18 @@ func (r *evaluation) mutateOnce(ctx context.Context, c candidate) bool {
 }
 
 func (r *evaluation) validate(ctx context.Context, candidates iter.Seq[candidate]) {
-	var calls []*call
+	var calls, acting []*call
 	for c := range candidates {
-		if call := r.prepare(ctx, c); call != nil {
+		if call := r.prepare(ctx, c); call != nil && call.hasSideEffects() {
+			acting = append(acting, call)
+		} else if call != nil {
 			calls = append(calls, call)
 		}
 	}
 	r.runTogether(ctx, calls)
+	if len(acting) > 0 && r.othersAllow(ctx, acting) {
+		r.runTogether(ctx, acting)
+	}
 }
 
 // runTogether makes calls that cannot change the object, all at once.

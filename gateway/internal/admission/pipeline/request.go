@@ -32,8 +32,9 @@ type Request struct {
 	// Filtered says that the API server has matched the namespace selectors, so a
 	// mismatch here suggests stale labels.
 	Filtered bool
-	// Mutators, in the Validate phase, are those that the request may have passed.
-	Mutators []Binding
+	// Mutators and Validators are all those in force, whatever their webhook. They are for the
+	// Validate phase.
+	Mutators, Validators []Binding
 
 	sub *subresource.Subresource // set by normalized
 }

@@ -93,6 +93,7 @@ func (h *Handler) answer(ctx context.Context, call *fasthttp.RequestCtx, path st
 		request.Filtered, request.TraceContext = found.Registered, telemetry.TraceContext(ctx)
 		if found.Phase == v1alpha1.Validate {
 			request.Mutators = h.paths.Find(PathOf(v1alpha1.Mutate, "")).For(request.Resource)
+			request.Validators = h.paths.Find(PathOf(v1alpha1.Validate, "")).For(request.Resource)
 		}
 		outcome, err = h.pipeline.Admit(ctx, &request.Request, found.Phase, found.For(request.Resource))
 	}

@@ -128,6 +128,8 @@ func (w *Webhook) timeoutSeconds() int32 {
 	for _, binding := range w.Bindings {
 		switch {
 		case binding.Spec.Mode == v1alpha1.Audit:
+		case w.Phase == v1alpha1.Validate && binding.Spec.SideEffects != v1alpha1.None && binding.Enforces():
+			work = max(work, 3*binding.Timeout) // it waits for those beside it, and then for all others
 		case w.Phase == v1alpha1.Validate:
 			work = max(work, binding.Timeout)
 		case w.filter.Reinvoke:
