@@ -50,10 +50,14 @@ func (r *evaluation) changesByMutators(ctx context.Context) []jsondoc.Path {
 	}
 	changes, _ := kube.DescribeUpdate(r.OldObject, r.Object)
 	changes = slices.DeleteFunc(changes, func(path jsondoc.Path) bool { return hasManager(r.Object, path) && !hasManager(r.OldObject, path) })
+	// restored undoes some changes, and returns those that the mutators then make again.
 	restored := func(undone ...jsondoc.Path) []jsondoc.Path {
+		if len(undone) == 0 {
+			return nil
+		}
 		object := r.Object.Clone()
 		for _, path := range slices.Backward(undone) {
-			_ = object.Mirror(r.OldObject, path...) // a change that cannot be undone is in neither list
+			_ = object.Mirror(r.OldObject, path...) // what is not undone is not returned
 		}
 		dry := r.dryRun(object)
 		dry.mutate(ctx, dry.candidates(r.Mutators))
@@ -67,7 +71,7 @@ func (r *evaluation) changesByMutators(ctx context.Context) []jsondoc.Path {
 		// Others may follow from what the client did.
 		return !slices.ContainsFunc(unprompted, path.Within) && (len(changes) > maxAttributed || len(restored(path)) == 0)
 	})
-	if len(found) == 0 || len(restored(found...)) < len(found) { // each may have vouched for another
+	if len(restored(found...)) < len(found) { // each may have vouched for another
 		return nil
 	}
 	return found

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"strings"
 
@@ -119,7 +120,7 @@ func ownLabels(template *jsondoc.Node) map[string]string {
 }
 
 // lineage yields the subject and then its workloads, which are read only if they are asked for.
-func (r *evaluation) lineage(ctx context.Context) func(yield func(string, *jsondoc.Node) bool) {
+func (r *evaluation) lineage(ctx context.Context) iter.Seq2[string, *jsondoc.Node] {
 	return func(yield func(string, *jsondoc.Node) bool) {
 		subject, name := r.subject(ctx), r.Name
 		if prefix := subject.Get("metadata", "generateName").Text(); name == "" && prefix != "" {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -32,24 +33,25 @@ func TestDamagedFilesLeaveTheLastGoodSet(t *testing.T) {
 		target := filepath.Join(elsewhere, strconv.Itoa(number))
 		return errors.Join(write(target, guard(number, "a")), os.Symlink(target, target+".link"), os.Rename(target+".link", second))
 	}
-	var inForce string
+	var inForce atomic.Value
 	expect := func(err error, deciders, logged string) {
 		t.Helper()
 		require.NoError(t, err)
 		select {
 		case line := <-log:
 			assert.Contains(t, line, logged)
-			assert.Equal(t, deciders, inForce)
+			assert.Equal(t, deciders, inForce.Load())
 		case <-time.After(time.Minute):
 			require.FailNow(t, "the change was missed")
 		}
 	}
 	require.NoError(t, errors.Join(write(first, guard(1, "a")), link(2)))
 	expect(FollowFiles(t.Context(), dir, func(deciders []*pipeline.Decider, _ int) {
-		inForce = ""
+		names := ""
 		for _, d := range deciders {
-			inForce += d.Name
+			names += d.Name
 		}
+		inForce.Store(names)
 	}, slog.New(slog.NewTextHandler(log, nil))), "d1d2", "loaded")
 
 	expect(link(3), "d1d3", "loaded")
