@@ -42,6 +42,23 @@ func ExampleEdit() {
 	// Output: patched: [{"op":"add","path":"/spec/priorityClassName","value":"batch"}] <nil>
 }
 
+func ExampleRequest_Tolerate() {
+	needsOwner := decider.Func(func(_ context.Context, req *decider.Request) decider.Result {
+		if req.Object().Label("owner") == "" && !req.Tolerate("needs an owner", "metadata", "labels", "owner") {
+			return decider.Deny("needs an owner")
+		}
+		return decider.Allow()
+	})
+	older := `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 2}}`
+	for _, replicas := range []int{0, 3} {
+		out, err := decidertest.Try(context.Background(), needsOwner, decidertest.Scale(older, replicas))
+		fmt.Println(out, out.Warnings, err)
+	}
+	// Output:
+	// allowed [existing violation: needs an owner] <nil>
+	// denied: needs an owner [] <nil>
+}
+
 func TestTheManualQuotesWorkingFiles(t *testing.T) {
 	read := func(files ...string) (text string) {
 		for _, file := range files {
