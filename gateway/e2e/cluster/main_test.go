@@ -106,7 +106,8 @@ func (e env) podsIn(namespace string) []string {
 
 // refreshMounts spares a test the minute that a kubelet may take to notice a changed Secret.
 func (e env) refreshMounts(namespace string) {
-	e.Kubectl("-n", namespace, "annotate", "pods", "--all", "--overwrite", "refreshed="+harness.UniqueName())
+	// A Pod may be gone by its turn. Callers try again until the Secret has arrived.
+	_, _ = e.TryKubectl("-n", namespace, "annotate", "pods", "--all", "--overwrite", "refreshed="+harness.UniqueName())
 }
 
 func (e env) metrics(replica string) string {
