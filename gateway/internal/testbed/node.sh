@@ -14,7 +14,7 @@ self=$(realpath "$0") first_id=100000 node_ip=10.200.0.1
 
 await() {
   for _ in $(seq 600); do
-    "$@" &>/dev/null && return
+    "$@" &>/dev/null && return 0 # in a trap, a bare return gives the failed command's status
     sleep 0.3
   done
   echo "node.sh: never true: $*; the logs are in $dir" >&2
