@@ -36,7 +36,7 @@ func linearPatterns() cel.ProgramOption {
 
 // isCostly reports whether Kubernetes charges an expression the product of two sizes, of
 // which the object chooses one.
-func isCostly(checked *cel.Ast) bool {
+func isCostly(checked *cel.Ast, fields []field) bool {
 	mayBeLarge := func(f field) bool {
 		return !slices.ContainsFunc([]jsondoc.Path{{"metadata", "name"}, {"metadata", "namespace"}, {"metadata", "labels"}}, f.path.Within) && len(f.path) > 0
 	}
@@ -47,5 +47,5 @@ func isCostly(checked *cel.Ast) bool {
 		name := e.AsCall().FunctionName()
 		return name == "matches" || name == "find" || name == "findAll" || name == "distinct" || strings.HasPrefix(name, "sets.")
 	}
-	return slices.ContainsFunc(fieldsOf(checked), mayBeLarge) && len(descendants(checked, multiplies)) > 0
+	return slices.ContainsFunc(fields, mayBeLarge) && len(descendants(checked, multiplies)) > 0
 }

@@ -20,7 +20,6 @@ import (
 type Condition struct {
 	program
 	portable, judgesTheChange bool
-	fields                    []field
 }
 
 // Message is an expression that gives a string.
@@ -30,6 +29,7 @@ type program struct {
 	source      string
 	plan        cel.Program
 	readsParent bool
+	fields      []field
 	// running, if set, bounds the evaluations on large objects. One call may go on for minutes.
 	running chan struct{}
 }
@@ -41,7 +41,7 @@ func CompileCondition(source string) (_ *Condition, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Condition{p, isPortable(source, checked), judgesTheChange(checked), fieldsOf(checked)}, nil
+	return &Condition{p, isPortable(source, checked), judgesTheChange(checked)}, nil
 }
 
 // CompileMessage compiles a message. An error gives line and column.
@@ -84,8 +84,8 @@ func compile(source string, want *cel.Type) (program, *cel.Ast, error) {
 		return program{}, nil, fmt.Errorf("must give a %s, not %s", want, got)
 	}
 	plan, err := env.Program(checked, append(linearLoops(checked), linearPatterns(), cel.InterruptCheckFrequency(1))...)
-	p := program{source: source, plan: plan, readsParent: inputsOf(checked)[varParent]}
-	if isCostly(checked) {
+	p := program{source: source, plan: plan, readsParent: inputsOf(checked)[varParent], fields: fieldsOf(checked)}
+	if isCostly(checked, p.fields) {
 		p.running = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))
 	}
 	return p, checked, err

@@ -20,7 +20,7 @@ const (
 
 // controllers are the ServiceAccounts of kube-controller-manager. Others in kube-system
 // belong to add-ons, which may act for users. A test compares this with an API server.
-const controllers = ` attachdetach-controller bootstrap-signer certificate-controller clusterrole-aggregation-controller
+var controllers = strings.Fields(`attachdetach-controller bootstrap-signer certificate-controller clusterrole-aggregation-controller
 	cronjob-controller daemon-set-controller deployment-controller device-taint-eviction-controller disruption-controller
 	endpoint-controller endpointslice-controller endpointslicemirroring-controller ephemeral-volume-controller
 	expand-controller generic-garbage-collector horizontal-pod-autoscaler job-controller
@@ -29,12 +29,12 @@ const controllers = ` attachdetach-controller bootstrap-signer certificate-contr
 	resource-claim-controller resourcequota-controller root-ca-cert-publisher route-controller selinux-warning-controller
 	service-account-controller service-cidrs-controller service-controller statefulset-controller token-cleaner
 	ttl-after-finished-controller ttl-controller validatingadmissionpolicy-status-controller
-	volumeattributesclass-protection-controller`
+	volumeattributesclass-protection-controller`)
 
 // IsController reports whether a caller is one of the built-in controllers.
 func IsController(user *pb.User) bool {
 	account, inKubeSystem := strings.CutPrefix(user.GetName(), controllerPrefix)
-	return user.GetName() == controllerManager || inKubeSystem && slices.Contains(strings.Fields(controllers), account)
+	return user.GetName() == controllerManager || inKubeSystem && slices.Contains(controllers, account)
 }
 
 // ActsAs reports whether a caller is the built-in controller with this ServiceAccount.

@@ -8,17 +8,11 @@ import (
 	pb "github.com/postern-dev/postern/proto/postern/v1"
 )
 
-// The API server leaves empty fields out of a match condition's request.
-const (
-	celUser        = `request.userInfo.?username.orValue("")`
-	celResource    = `request.resource.group + "/" + request.resource.resource`
-	celSubresource = `request.?subResource.orValue("")`
-	celKubelet     = celUser + `.startsWith("` + kubeletPrefix + `") && "` + kubeletGroup + `" in request.userInfo.?groups.orValue([])`
-)
+const celKubelet = match.CELUser + `.startsWith("` + kubeletPrefix + `") && "` + kubeletGroup + `" in ` + match.CELGroups
 
 // PossibleCondition is CEL that is true wherever Includes is. It looks at no object.
-const PossibleCondition = `[` + celUser + `].exists(name, name.startsWith("` + controllerPrefix + `") || name.startsWith("system:") && !name.startsWith("` + accountPrefix + `"))` +
-	` && !(request.operation == "CREATE" && ` + celResource + ` == "/pods")`
+const PossibleCondition = `[` + match.CELUser + `].exists(name, name.startsWith("` + controllerPrefix + `") || name.startsWith("system:") && !name.startsWith("` + accountPrefix + `"))` +
+	` && !(request.operation == "CREATE" && ` + match.CELResource + ` == "/pods")`
 
 // Essential is housekeeping without which a cluster whose gateway is down cannot get it
 // back. The API server itself must tell it apart, which costs time, so each says which
@@ -42,15 +36,15 @@ func Essentials() []Essential {
 		rbac.authorization.k8s.io/rolebindings flowcontrol.apiserver.k8s.io/flowschemas flowcontrol.apiserver.k8s.io/prioritylevelconfigurations
 		scheduling.k8s.io/priorityclasses networking.k8s.io/servicecidrs networking.k8s.io/ipaddresses
 		apiregistration.k8s.io/apiservices apiextensions.k8s.io/customresourcedefinitions`)
-	byAPIServer := fmt.Sprintf("%s == %q", celUser, apiServer)
+	byAPIServer := fmt.Sprintf("%s == %q", match.CELUser, apiServer)
 	return []Essential{
 		{ownObjects, "", writes, byAPIServer},
 		{ownObjects, "status", writes, byAPIServer},
 		// No Pod is scheduled until a Node's taints are gone.
-		{[]string{"/nodes"}, "", writes, fmt.Sprintf(`%s == "/nodes" && %s in [%q, %q]`, celResource, celUser, controllerPrefix+"node-controller", controllerManager)},
+		{[]string{"/nodes"}, "", writes, fmt.Sprintf(`%s == "/nodes" && %s in [%q, %q]`, match.CELResource, match.CELUser, controllerPrefix+"node-controller", controllerManager)},
 		// A kubelet reports on one Pod at a time, so the gateway's would wait behind each call that hangs.
-		{[]string{"/nodes", "/pods"}, "status", writes, celKubelet + " && " + celSubresource + ` == "status"` + sameMetadata()},
-		{[]string{"/pods"}, "", []pb.Operation{remove}, celKubelet + " && " + celResource + ` == "/pods" && request.operation == "DELETE" && has(oldObject.metadata.deletionTimestamp)`},
+		{[]string{"/nodes", "/pods"}, "status", writes, celKubelet + " && " + match.CELSubresource + ` == "status"` + sameMetadata()},
+		{[]string{"/pods"}, "", []pb.Operation{remove}, celKubelet + " && " + match.CELResource + ` == "/pods" && request.operation == "DELETE" && has(oldObject.metadata.deletionTimestamp)`},
 	}
 }
 
@@ -64,5 +58,5 @@ func sameMetadata() (terms string) {
 // AddOnStateCondition is IsAddOnState in CEL. The excluded namespaces are a CEL list.
 func AddOnStateCondition(excluded string) string {
 	return fmt.Sprintf(`request.?namespace.orValue("") == "" && request.resource.group.contains(".") && !request.resource.group.endsWith(".k8s.io")`+
-		` && %s.exists(name, %s.startsWith(%q + name + ":"))`, excluded, celUser, accountPrefix)
+		` && %s.exists(name, %s.startsWith(%q + name + ":"))`, excluded, match.CELUser, accountPrefix)
 }

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"context"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -43,11 +42,8 @@ func (r *evaluation) askWithoutMutatorsChanges(ctx context.Context, calls []*cal
 // changesByMutators returns the changes that the mutators would make anyway if the client had
 // not. The API server keeps no record between the phases, so this takes dry runs.
 func (r *evaluation) changesByMutators(ctx context.Context) []jsondoc.Path {
-	if deadline, limited := ctx.Deadline(); limited {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-		defer cancel()
-	}
+	ctx, cancel := withHalfTheTime(ctx)
+	defer cancel()
 	changes, _ := kube.DescribeUpdate(r.OldObject, r.Object)
 	changes = slices.DeleteFunc(changes, func(path jsondoc.Path) bool { return hasManager(r.Object, path) && !hasManager(r.OldObject, path) })
 	// restored undoes some changes, and returns those that the mutators then make again.

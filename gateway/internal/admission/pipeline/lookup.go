@@ -49,16 +49,21 @@ type lookup struct {
 	err    error
 }
 
-// get reads an object once, within half of the time left: the deciders need the rest.
+// withHalfTheTime is for work that comes before a call: the deciders need the rest.
+func withHalfTheTime(ctx context.Context) (context.Context, context.CancelFunc) {
+	if deadline, limited := ctx.Deadline(); limited {
+		return context.WithTimeout(ctx, time.Until(deadline)/2)
+	}
+	return ctx, func() {}
+}
+
+// get reads an object once.
 func (r *evaluation) get(ctx context.Context, l *lookup, resource *pb.Resource, namespace, name string) (*jsondoc.Node, error) {
 	if l.done {
 		return l.object, l.err
 	}
-	if deadline, ok := ctx.Deadline(); ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-		defer cancel()
-	}
+	ctx, cancel := withHalfTheTime(ctx)
+	defer cancel()
 	l.done = true
 	l.object, l.err = r.edges.Cluster.Get(ctx, resource, namespace, name)
 	return l.object, l.err

@@ -13,14 +13,6 @@ import (
 	"github.com/postern-dev/postern/gateway/internal/admission/subresource"
 )
 
-// The API server leaves empty fields out of a condition's request.
-const (
-	celResource    = `request.resource.group + "/" + request.resource.resource`
-	celSubresource = `request.?subResource.orValue("")`
-	celUser        = `request.userInfo.?username.orValue("")`
-	celGroups      = `request.userInfo.?groups.orValue([])`
-)
-
 // conditions says in CEL what a filter needs beyond rules and selectors. Most
 // filters need nothing, which spares the API server a conversion of the object.
 func (w *Webhook) conditions(excluded []string) []admissionv1.MatchCondition {
@@ -34,7 +26,7 @@ func (w *Webhook) conditions(excluded []string) []admissionv1.MatchCondition {
 		conditions = append(conditions, admissionv1.MatchCondition{Name: v1alpha1.Group + "/" + name, Expression: expression})
 	}
 	if len(f.Users)+len(f.Groups) > 0 {
-		add("callers", fmt.Sprintf("%s in %s || %s.exists(group, group in %s)", celUser, celList(f.Users), celGroups, celList(f.Groups)))
+		add("callers", fmt.Sprintf("%s in %s || %s.exists(group, group in %s)", match.CELUser, celList(f.Users), match.CELGroups, celList(f.Groups)))
 	}
 	if f.ExcludeByName {
 		add("not-excluded", fmt.Sprintf(`!(request.?namespace.orValue("") in %s)`, celList(excluded)))
@@ -44,7 +36,7 @@ func (w *Webhook) conditions(excluded []string) []admissionv1.MatchCondition {
 		if f.Class == subresource.ObjectClass {
 			hidden = append(hidden, aliases...) // they count as subresources
 		}
-		add("not-shielded", fmt.Sprintf("!(%s in %s)", celResource, celList(hidden)), f.Named...)
+		add("not-shielded", fmt.Sprintf("!(%s in %s)", match.CELResource, celList(hidden)), f.Named...)
 		if addOnState := w.addOnState(excluded); addOnState != "" {
 			last := &conditions[len(conditions)-1]
 			last.Expression = fmt.Sprintf("(%s) && !(%s)", last.Expression, addOnState)
@@ -52,7 +44,7 @@ func (w *Webhook) conditions(excluded []string) []admissionv1.MatchCondition {
 	}
 	if f.AnySubresource {
 		add("needs-parent", fmt.Sprintf(`!(%[1]s in %[3]s || %[2]s + "/" + %[1]s in %[4]s) || %[2]s in %[5]s`,
-			celSubresource, celResource, celList(generic), celList(particular), celList(aliases)))
+			match.CELSubresource, match.CELResource, celList(generic), celList(particular), celList(aliases)))
 	}
 	if f.MetadataOnly {
 		var differences []string
@@ -74,7 +66,7 @@ func (w *Webhook) conditions(excluded []string) []admissionv1.MatchCondition {
 func (w *Webhook) pushDown() (conditions []admissionv1.MatchCondition) {
 	unreliable := housekeeping.PossibleCondition // a missing field must not stop housekeeping
 	if w.Phase == v1alpha1.Mutate {              // nor may a label that is never stored hide a request
-		unreliable += fmt.Sprintf(" || %s in %s", celSubresource, celList(subresource.Names((*subresource.Subresource).Trims)))
+		unreliable += fmt.Sprintf(" || %s in %s", match.CELSubresource, celList(subresource.Names((*subresource.Subresource).Trims)))
 	}
 	for written, compiled := range w.Bindings[0].Matcher.Conditions.All() {
 		if compiled.Costly() {
@@ -96,10 +88,10 @@ func (t target) expression() string {
 	if t.Resource != match.Any {
 		terms = append(terms, "request.resource.resource == "+strconv.Quote(t.Resource))
 	} else {
-		terms = append(terms, fmt.Sprintf("!(%s in %s)", celResource, celList(match.Shielded())))
+		terms = append(terms, fmt.Sprintf("!(%s in %s)", match.CELResource, celList(match.Shielded())))
 	}
 	if t.Subresource != match.Any {
-		terms = append(terms, celSubresource+" == "+strconv.Quote(t.Subresource))
+		terms = append(terms, match.CELSubresource+" == "+strconv.Quote(t.Subresource))
 	}
 	return "(" + strings.Join(terms, " && ") + ")"
 }
